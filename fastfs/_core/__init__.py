@@ -1,0 +1,1 @@
+"""Input, parameters, threads and progress: what every estimator shares."""

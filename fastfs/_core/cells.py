@@ -1,0 +1,107 @@
+"""Reading one column whose cells are not plain numbers: text, objects, dates, flags."""
+
+import datetime
+import re
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I)
+# Numbers as spreadsheets spell them: 1,5 and 1 200 and $3 and 4%. They are never guessed at.
+_SPELLED_NUMBER = re.compile(r"[-+\u2212(]?[$€£¥]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
+_PADDED_CODE = re.compile(r"\d+")
+_TEXT_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+class Column(NamedTuple):
+    """Cells as float64 with NaN for missing, and what they were: number, flag, time or text."""
+
+    values: np.ndarray
+    kind: str
+
+
+def is_missing(cell: Any) -> bool:
+    """True for None, NaN, NaT, ``pd.NA`` and blank text."""
+    if isinstance(cell, str):
+        return not cell.strip()
+    same = cell == cell
+    return cell is None or not isinstance(same, bool | np.bool_) or not same
+
+
+def factorize(cells: np.ndarray, name: str) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct cells, in order of appearance, and each cell's place among them."""
+    items = cells.tolist()
+    try:
+        places = {cell: place for place, cell in enumerate(dict.fromkeys(items))}
+    except TypeError as error:
+        raise TypeError(
+            f"In {name}, each argument must be a string, a number or a date; got an {error}."
+        ) from None
+    return list(places), np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+
+
+def read_cells(cells: np.ndarray, name: str, nominal: bool = False) -> Column:
+    """Read one column. ``nominal`` says that its text is labels, even if it looks like numbers."""
+    if cells.dtype.kind in "iufb":
+        return Column(cells, "flag" if cells.dtype.kind == "b" else "number")
+    if cells.dtype.kind in "mM":
+        return Column(np.where(np.isnat(cells), np.nan, cells.astype(np.int64)), "time")
+    if cells.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name}.")
+    distinct, places = factorize(cells.astype(str) if cells.dtype.kind == "S" else cells, name)
+    present = np.array([not is_missing(cell) for cell in distinct], dtype=bool)
+    levels = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
+    levels = [cell for cell, kept in zip(levels, present, strict=True) if kept]
+    values = np.full(len(distinct), np.nan)
+    counts = np.bincount(places, minlength=len(distinct))[present]
+    values[present], kind = _read_levels(levels, counts, name, nominal)
+    return Column(values[places], kind)
+
+
+def _read_levels(levels: list[Any], counts: np.ndarray, name: str, nominal: bool) -> tuple[Any, str]:
+    if levels and all(isinstance(cell, bool | np.bool_) for cell in levels):
+        return levels, "flag"
+    if levels and all(isinstance(cell, _TIMES) for cell in levels):
+        return [_seconds(cell) for cell in levels], "time"
+    if all(isinstance(cell, Real | Decimal) for cell in levels):
+        return [float(cell) for cell in levels], "number"
+    texts = [str(cell) for cell in levels]
+    if not nominal:
+        # NumPy turns a NaN among strings into the text "nan".
+        plain = np.array([text == "nan" or bool(_NUMBER.fullmatch(text)) for text in texts])
+        if plain.all():
+            return [float(text) for text in texts], "number"
+        _refuse_spoiled_numbers(texts, plain, counts, name)
+    codes = {text: code for code, text in enumerate(sorted(set(texts)))}
+    return [codes[text] for text in texts], "text"
+
+
+def _refuse_spoiled_numbers(
+    texts: list[str], plain: np.ndarray, counts: np.ndarray, name: str
+) -> None:
+    if all(_PADDED_CODE.fullmatch(text) for text in texts):  # postcodes such as 01234
+        return
+    numeric = plain | [
+        bool(_SPELLED_NUMBER.fullmatch(text)) and not _TEXT_DATE.fullmatch(text) for text in texts
+    ]
+    if numeric.mean() > 0.5 or counts[numeric].sum() > counts.sum() / 2:
+        raise ValueError(
+            f"Most of {name} is numbers, but it holds {texts[np.argmin(plain)]!r}. Convert it to "
+            "numbers (see na_values and decimal in read_csv). If the values are labels, make it "
+            "categorical or list it in discrete_features."
+        )
+
+
+def _seconds(cell: Any) -> float:
+    if isinstance(cell, np.datetime64 | np.timedelta64):
+        return float(cell.astype(f"{cell.dtype.kind}8[us]").astype(np.int64)) / 1e6
+    if isinstance(cell, datetime.timedelta):
+        return cell.total_seconds()
+    if isinstance(cell, datetime.time):
+        cell = datetime.datetime.combine(datetime.date(1970, 1, 1), cell)
+    elif not isinstance(cell, datetime.datetime):
+        cell = datetime.datetime.combine(cell, datetime.time())
+    return cell.replace(tzinfo=cell.tzinfo or datetime.UTC).timestamp()

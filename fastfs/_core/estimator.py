@@ -1,0 +1,67 @@
+"""The base of every estimator."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from fastfs._core.params import Rule, check_params
+from fastfs._core.table import Table, as_container, is_frame, read_table
+from fastfs._core.threads import Workers
+
+
+class Estimator(BaseEstimator):
+    """Checks parameters, reads X and remembers its columns."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    _takes_sparse: ClassVar[bool] = False
+    _takes_missing: ClassVar[bool] = False
+    _needs_y: ClassVar[bool] = False
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self._takes_sparse
+        tags.input_tags.allow_nan = self._takes_missing
+        tags.target_tags.required = self._needs_y
+        return tags
+
+    @property
+    def _workers(self) -> Workers:
+        return Workers(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)))
+
+    def _start_fit(self, X: Any, min_rows: int = 2) -> Table:
+        check_params(vars(self), self._rules)
+        X = as_container(X)
+        table = self._read(X, min_rows)
+        self._match_columns(X, reset=True)
+        return table
+
+    def _read(self, X: Any, min_rows: int = 1) -> Table:
+        table = read_table(X, getattr(self, "discrete_features", "auto"), min_rows)
+        if not self._takes_sparse:
+            table.require_dense(type(self).__name__)
+        return table
+
+    def _new_rows(self, X: Any) -> Any:
+        """Return X in its own container, once its columns are known to match the fit's."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        X = as_container(X)
+        self._match_columns(X, reset=False)
+        return X
+
+    def __sklearn_is_fitted__(self) -> bool:
+        # A fit that fails after reading X leaves only these two behind.
+        early = ("n_features_in_", "feature_names_in_")
+        return any(name.endswith("_") and name not in early for name in vars(self))
+
+    def _match_columns(self, X: Any, reset: bool) -> None:
+        unnamed = not is_frame(X) and not hasattr(self, "feature_names_in_")
+        if unnamed and (reset or X.shape[1] == self.n_features_in_):
+            self.n_features_in_ = X.shape[1]  # the common case, at a fraction of the cost
+        else:
+            validate_data(self, X, reset=reset, skip_check_array=True)

@@ -1,0 +1,73 @@
+"""The JIT policy: how every Numba kernel is compiled and cached.
+
+Kernels are serial, release the GIL and compile on first use. They run without Numba's runtime,
+so they cannot allocate; in return they count no references, which threads would contend for.
+"""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.extending import overload, register_jitable
+
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract", "nsz"},  # NaN and infinity keep their meaning
+    "_nrt": False,
+}
+
+
+@functools.cache
+def _fingerprint(module_name: str) -> str:
+    """Hash a module's source with that of the fastfs modules whose names it uses."""
+    module: Any = sys.modules[module_name]
+    digest = hashlib.sha256(module.__loader__.get_data(module.__file__))
+    owners = {
+        value.__name__ if isinstance(value, type(sys)) else getattr(value, "__module__", None)
+        for value in vars(module).values()
+    }
+    for owner in sorted(name for name in owners if str(name).startswith("fastfs.")):  # type: ignore
+        if owner != module_name:
+            digest.update(_fingerprint(owner).encode())
+    return digest.hexdigest()[:12]
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls."""
+    # Numba names its cache files after the function and watches only the function's own file.
+    # With the fingerprint in the name, an edit to a helper elsewhere cannot leave stale code.
+    function.__qualname__ += "_" + _fingerprint(function.__module__)
+    compile_with = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # no writable folder for the cache
+        return compile_with()(function)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return register_jitable(no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a helper whose vectors must stay in its caller's registers."""
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def by_layout(generic: Callable[..., Any]) -> Any:
+    """Make a helper whose body is picked at compile time by the class of its first argument.
+
+    It works like ``functools.singledispatch`` over named tuples: add bodies with
+    ``@generic.register(SomeTuple)``. Unlike a function passed as an argument, it can be cached.
+    """
+    bodies = functools.singledispatch(generic)
+
+    @overload(generic, strict=False, jit_options={"no_cfunc_wrapper": True, **_OPTIONS})
+    def pick(*arguments: Any) -> Any:
+        return bodies.dispatch(arguments[0].instance_class)
+
+    generic.register = bodies.register  # type: ignore[attr-defined]
+    return generic

@@ -1,0 +1,219 @@
+"""Turning X, as users hold it, into one array. No estimator does its own reading."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
+from scipy import sparse
+
+from fastfs._core.cells import Column, read_cells
+from fastfs._core.params import is_integer
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Table:
+    """X as numbers. It may share memory with the caller's data, so nothing writes to it."""
+
+    values: Any  # a 2-D array of any real dtype and order, or CSR or CSC; text is coded 0, 1, ...
+    names: list[Any] | None
+    text: np.ndarray  # per column: it held text or categories
+    time: np.ndarray  # per column: it held dates or durations
+    nominal: np.ndarray  # per column: non-numeric, or declared nominal
+    detect_nominal: bool  # the caller left it to us to spot nominal columns among the numbers
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.values)
+
+    def describe(self, columns: Iterable[Any]) -> str:
+        """Name some columns for a message."""
+        labels = [int(j) if self.names is None else self.names[j] for j in columns]
+        more = f" and {len(labels) - _NAMES_SHOWN} more" if len(labels) > _NAMES_SHOWN else ""
+        noun = "column" if len(labels) == 1 else "columns"
+        return f"{noun} {', '.join(map(repr, labels[:_NAMES_SHOWN]))}{more}"
+
+    def require_finite(self, allow_missing: bool = False) -> None:
+        """Refuse infinity, and missing values unless they are allowed."""
+        cells = self.values.data if self.is_sparse else self.values
+        with np.errstate(all="ignore"):
+            if cells.dtype.kind != "f" or np.isfinite(cells.sum()):
+                return
+        if len(columns := self._columns_with(np.isinf)):
+            raise ValueError(f"X has infinity in {self.describe(columns)}.")
+        if not allow_missing and len(columns := self._columns_with(np.isnan)):
+            raise ValueError(
+                f"X has missing values (NaN) in {self.describe(columns)}. Impute or drop them "
+                "first; only the Relief family and the entropy methods take them as they are."
+            )
+
+    def require_numbers(self) -> None:
+        if self.text.any() or self.time.any():
+            raise ValueError(
+                f"This method needs numbers, but there is text, a category or a date in "
+                f"{self.describe(np.flatnonzero(self.text | self.time))}. Encode or drop it first."
+            )
+
+    def require_dense(self, owner: str) -> None:
+        if self.is_sparse:
+            raise TypeError(f"{owner} does not take sparse input. Pass X.toarray() if it fits.")
+
+    def _columns_with(self, test: np.ufunc) -> np.ndarray:
+        if not self.is_sparse:
+            return np.flatnonzero(test(self.values).any(axis=0))
+        entries = self.values.tocoo()
+        return np.unique(entries.col[test(entries.data)])
+
+
+def is_frame(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and is_into_dataframe(X)
+
+
+def as_container(X: Any) -> Any:
+    """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
+    if X is None:
+        raise ValueError("Expected a table for X, got None.")
+    if hasattr(X, "collect_schema") and not is_frame(X):
+        raise TypeError("X is a lazy frame. Call X.collect() first.")
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "iufb" else None, X.data)  # type: ignore
+    elif not is_frame(X) and not sparse.issparse(X):
+        array = np.asarray(X)
+        # NumPy would turn the numbers in a mixed list into text.
+        mixed_list = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
+        X = np.asarray(X, dtype=object) if mixed_list else array
+        if X.dtype.names:
+            raise TypeError("X is a structured array. Pass a data frame made from it.")
+    if len(X.shape) != 2:
+        raise ValueError(
+            f"Expected 2D array, got {len(X.shape)}D array instead. Reshape your data into rows "
+            "and columns: X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
+        )
+    return X.tocsr() if sparse.issparse(X) and X.format not in ("csr", "csc") else X
+
+
+def column_names(X: Any) -> list[Any] | None:
+    if not is_frame(X):
+        return None
+    return X.columns.tolist() if is_pandas_like_dataframe(X) else nw.from_native(X).columns
+
+
+def take_columns(X: Any, columns: np.ndarray) -> Any:
+    """Slice columns by position, keeping the container and its dtypes."""
+    if is_pandas_like_dataframe(X):  # narwhals needs unique names and takes 100 times as long
+        return X.take(columns, axis=1)
+    if is_frame(X):
+        return nw.from_native(X)[:, columns.tolist()].to_native()
+    if isinstance(X, np.ndarray) and X.flags.c_contiguous:
+        return X.take(columns, axis=1)
+    return X[:, columns]
+
+
+def find_columns(wanted: Any, names: list[Any] | None, n_columns: int, param: str) -> np.ndarray:
+    """Turn names, indices or a mask into column indices."""
+    items = list(wanted)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_columns:
+            raise ValueError(f"{param} is a mask of {len(items)}, but X has {n_columns} columns.")
+        return np.flatnonzero(items)
+    places = {name: j for j, name in enumerate(names or ()) if not is_integer(name)}
+    for item in items:
+        if not (-n_columns <= item < n_columns if is_integer(item) else item in places):
+            raise ValueError(f"{param} names {item!r}, which is not a column of X.")
+    return np.array([item % n_columns if is_integer(item) else places[item] for item in items], int)
+
+
+def read_table(X: Any, discrete_features: Any = "auto", min_rows: int = 1) -> Table:
+    """Read X, without a copy where it is numbers already. The caller checks for NaN."""
+    X = as_container(X)
+    n_rows, n_columns = X.shape
+    for count, least, unit in ((n_rows, min_rows, "sample(s)"), (n_columns, 1, "feature(s)")):
+        if count < least:
+            raise ValueError(
+                f"Found array with {count} {unit} (shape={X.shape}) while a minimum of {least} "
+                "is required."
+            )
+    names = column_names(X)
+    auto = isinstance(discrete_features, str)
+    declared = np.zeros(n_columns, dtype=bool)
+    if isinstance(discrete_features, bool | np.bool_):
+        declared[:] = discrete_features
+    elif not auto:
+        declared[find_columns(discrete_features, names, n_columns, "discrete_features")] = True
+
+    values = _plain_numbers(X)
+    if values is not None:
+        text = time = np.zeros(n_columns, dtype=bool)
+        flag = np.full(n_columns, values.dtype.kind == "b")
+    else:
+        values = np.empty((n_rows, n_columns), order="F")
+        kinds = np.empty(n_columns, dtype="U6")
+        for j, column in enumerate(_read_columns(X, names, declared)):
+            values[:, j], kinds[j] = column
+        text, time, flag = kinds == "text", kinds == "time", kinds == "flag"
+    table = Table(_computable(values), names, text, time, declared | text | (flag & auto), auto)
+    if discrete_features is False and text.any():
+        raise ValueError(
+            f"discrete_features=False, but there is text in {table.describe(np.flatnonzero(text))}."
+        )
+    return table
+
+
+def _plain_numbers(X: Any) -> Any:
+    """Return X as one array if that takes no work per column, else None."""
+    if not is_frame(X):
+        if X.dtype.kind == "c":
+            raise ValueError("Complex data not supported.")
+        return X if X.dtype.kind in "iufb" else None
+    if is_pandas_like_dataframe(X):  # a narwhals schema costs more than the fit on wide frames
+        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(X.dtypes)}
+        return X.to_numpy() if kinds <= set("iuf") or kinds == {"b"} else None
+    frame = nw.from_native(X)
+    numeric = all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values())
+    return frame.to_numpy() if numeric else None
+
+
+def read_series(series: Any) -> tuple[np.ndarray, bool]:
+    """Return the cells of a frame's column, and whether it is categorical."""
+    series = nw.from_native(series, series_only=True)
+    dtype = series.dtype
+    if dtype == nw.Categorical or dtype == nw.Enum:
+        return np.asarray(series.to_native()), True
+    if dtype == nw.Boolean and series.null_count():
+        return np.array(series.to_list(), dtype=object), False
+    return series.to_numpy(), False
+
+
+def _read_columns(X: Any, names: list[Any] | None, declared: np.ndarray) -> Iterator[Column]:
+    if names is None:
+        yield from (read_cells(X[:, j], f"column {j}", declared[j]) for j in range(X.shape[1]))
+        return
+    pandas = is_pandas_like_dataframe(X)
+    columns = (s for _, s in X.items()) if pandas else nw.from_native(X).iter_columns()
+    for name, series, nominal in zip(names, columns, declared, strict=True):
+        plain = pandas and isinstance(series.dtype, np.dtype)
+        cells, categorical = (series.to_numpy(), False) if plain else read_series(series)
+        column = read_cells(cells, f"column {name!r}", nominal or categorical)
+        yield column._replace(kind="text") if categorical else column
+
+
+def _computable(values: Any) -> Any:
+    """Give the kernels a dtype that they know, and sparse entries sorted and summed."""
+    if values.dtype.kind == "b":
+        values = values.astype(np.uint8) if sparse.issparse(values) else values.view(np.uint8)
+    elif values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
+        values = values.astype(np.float32 if values.dtype.itemsize < 4 else np.float64)
+    elif not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder("="))
+    if sparse.issparse(values) and not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    return values

@@ -1,0 +1,1 @@
+"""Drivers that cut work into blocks and run the kernels on the thread pool."""

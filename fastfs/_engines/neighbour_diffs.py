@@ -1,0 +1,86 @@
+"""Per-column diffs between targets and sets of their neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.columns import row_blocks, row_major
+from fastfs._engines.pair_space import DenseSpace, Space, aligned, pad_columns
+from fastfs._kernels import neighbour_diffs as kernels
+from fastfs._kernels.neighbour_diffs import CODE_WIDTH, NUMBER_WIDTH, Neighbourhoods
+
+_TASK_MEMBERS = 1 << 20
+
+
+class ColumnDiffs:
+    """A table laid out in narrow slabs of columns, so that gathering rows stays in the cache."""
+
+    def __init__(self, space: Space, n_columns: int, workers: Workers) -> None:
+        self.space, self.n_columns, self.workers = space, n_columns, workers
+        self.parts: list[tuple[np.ndarray, kernels.Slabs]] = []
+        if not isinstance(space, DenseSpace):
+            return
+        if len(space.columns):
+            self._add_numbers(space.columns, space.values, space.low, space.scale, space.numeric_gaps)
+        for codes in space.codes:
+            if codes.values.dtype == np.uint8:
+                cells = pad_columns(codes.values, CODE_WIDTH).reshape(space.n_rows, -1, CODE_WIDTH)
+                slabs = aligned((cells.shape[1], space.n_rows, CODE_WIDTH), np.uint8)
+                slabs[:] = cells.transpose(1, 0, 2)
+                self.parts.append((codes.columns, kernels.CodeSlabs(slabs, space.nominal_gaps)))
+            else:
+                values = np.where(codes.values < codes.n_levels, codes.values, np.nan)
+                low, scale = np.zeros(values.shape[1]), np.ones(values.shape[1])
+                self._add_numbers(codes.columns, row_major(values, workers), low, scale, True)
+
+    def _add_numbers(self, columns: Any, values: Any, low: Any, scale: Any, gapped: bool) -> None:
+        cells = aligned((-(-len(columns) // NUMBER_WIDTH), len(values), NUMBER_WIDTH))
+
+        def pack(rows: slice) -> None:
+            kernels.pack_slabs(values, low, scale, rows.start, rows.stop, cells)
+
+        self.workers.run(pack, row_blocks(values.shape, least=16), values.size)
+        self.parts.append((columns, kernels.NumberSlabs(cells, gapped)))
+
+    def weigh(self, sets: Neighbourhoods, squared: bool = False) -> np.ndarray:
+        """Return two rows: per column, the weighted sums of mean diffs and of the sets counted.
+
+        A set counts for a column if its target and at least one member have a value there.
+        """
+        totals = np.zeros((2, self.n_columns))
+        n_members = int(sets.counts.sum()) + 8 * len(sets.counts)
+        dense = isinstance(self.space, DenseSpace)
+        n_tasks = -(-n_members // (_TASK_MEMBERS if dense else _TASK_MEMBERS // 16))
+        blocks = [
+            Neighbourhoods(*(field[some] for field in sets[:4]), sets.members)  # type: ignore
+            for some in spans(len(sets.targets), -(-len(sets.targets) // max(n_tasks, 1)))
+        ]
+        if not dense:
+            cost = 20 * n_members * self.space.pair_cost
+            self.workers.run(lambda b: self._sparse(b, squared), blocks, cost, fold=totals.__iadd__)
+        for columns, slabs in self.parts:
+            n_slabs, _, width = slabs.cells.shape
+            found = np.zeros((2, n_slabs, width))
+
+            def work(task: tuple[slice, Neighbourhoods]) -> tuple[slice, np.ndarray]:
+                some, block = task
+                out = np.zeros((2, some.stop - some.start, width))
+                kernels.dense_diffs(slabs, some.start, block, squared, out[0], out[1])
+                return some, out
+
+            def fold(result: tuple[slice, np.ndarray]) -> None:
+                found[:, result[0]] += result[1]
+
+            strips = spans(n_slabs, _TASK_MEMBERS // n_members)
+            tasks = [(some, block) for some in strips for block in blocks]
+            self.workers.run(work, tasks, 2 * n_members * n_slabs, fold=fold)
+            totals[:, columns] = found.reshape(2, -1)[:, : len(columns)]
+        return totals
+
+    def _sparse(self, sets: Neighbourhoods, squared: bool) -> np.ndarray:
+        X: Any = self.space.values
+        out, state = np.zeros((2, self.n_columns)), np.zeros((self.n_columns, 4))
+        touched = np.empty(self.n_columns + 1, np.int64)
+        kernels.sparse_diffs(X.indptr, X.indices, X.data, sets, squared, *out, state, touched)
+        return out

@@ -1,0 +1,229 @@
+"""A metric over a table's columns, and the packing of its rows for the pair kernels."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.columns import Codes, Profile, row_major
+from fastfs._kernels import pair_layouts as layouts
+from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, Planes, SparseRows
+from fastfs._kernels.simd import LANES
+
+_EPS = 2.0**-24  # the rounding of one float32 operation
+_SAMPLE_ROWS = 15
+_COARSE_RUN, _FLOAT_RUN = 16, 64
+# 12-bit screening pays while its error stays below this share of the distances' spread.
+_COARSE_ERROR = 0.07
+
+
+def whole_tiles(n: int) -> int:
+    return -(-n // TILE) * TILE
+
+
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(n_bytes + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def pad_columns(codes: np.ndarray, multiple: int) -> np.ndarray:
+    if codes.shape[1] % multiple == 0:
+        return np.ascontiguousarray(codes)
+    padded = np.zeros((len(codes), -(-codes.shape[1] // multiple) * multiple), codes.dtype)
+    padded[:, : codes.shape[1]] = codes
+    return padded
+
+
+@dataclass
+class DenseSpace:
+    """Distance is the sum over columns of diff, or of diff squared.
+
+    A numeric diff is ``|a - b| * scale``, at most 1, and a nominal diff is 0 or 1.
+    """
+
+    values: np.ndarray  # the numeric columns: row-major float32 or float64
+    low: np.ndarray
+    scale: np.ndarray
+    squared: bool
+    columns: np.ndarray  # where those columns stand in the table
+    codes: list[Codes] = field(default_factory=list)
+    gaps: np.ndarray | None = None  # (n, columns with gaps) uint8, 255 where missing
+    numeric_gaps: bool = False
+    nominal_gaps: bool = False
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @property
+    def pair_cost(self) -> float:
+        """Rough nanoseconds for one distance."""
+        return 0.1 + 0.01 * len(self.scale) + 0.002 * sum(len(c.columns) for c in self.codes)
+
+    @cached_property
+    def _sample(self) -> np.ndarray:
+        picks = np.linspace(0, self.n_rows - 1, _SAMPLE_ROWS).astype(np.intp)
+        return np.fmax(self.values[picks], self.low)
+
+    @cached_property
+    def _centre(self) -> np.ndarray:
+        """A median, so that float32 spends its digits on the bulk and not on outliers."""
+        return np.sort(self._sample, axis=0)[_SAMPLE_ROWS // 2]
+
+    @cached_property
+    def _coarse_suffices(self) -> bool:
+        p = len(self.scale)
+        if self.squared or not 0 < p < (_COARSE_ERROR * COARSE_TOP) ** 2 / 4:
+            return False
+        deviations = (self._sample - self._centre) * self.scale
+        spread = np.sqrt(np.sort((deviations**2).sum(axis=1))[_SAMPLE_ROWS // 2])
+        return p / COARSE_TOP < _COARSE_ERROR * spread
+
+    def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:
+        """Lay out some rows. With ``screening``, tiles need only rule candidates out."""
+        panels, slack, relative = self._pack_numbers(ids, workers, screening and self._coarse_suffices)
+        n_columns = int(np.count_nonzero(self.scale)) + sum(len(c.columns) for c in self.codes)
+        coded = [(c.values, c.n_levels) for c in self.codes]
+        planes = _pack_planes(coded, self.nominal_gaps, ids)
+        if self.gaps is None:
+            presence, n_whole = _pack_planes([], True, ids), n_columns
+        else:
+            presence = _pack_planes([(self.gaps, np.ones(self.gaps.shape[1], int))], True, ids)
+            n_whole = n_columns - self.gaps.shape[1]
+            relative += 4 * _EPS
+            if not self.numeric_gaps:  # the error is rescaled with the distance
+                slack = slack * n_columns / max(n_whole, 1)
+        return DenseRows(
+            ids, slack, relative, self.squared, n_columns,
+            panels, planes, presence, n_whole, self.values, self.scale,
+        )  # fmt: skip
+
+    def _pack_numbers(
+        self, ids: np.ndarray, workers: Workers, coarse: bool
+    ) -> tuple[layouts.Panels, np.ndarray, float]:
+        """Return the panels, and the absolute and relative bounds on their tiles' error."""
+        p, n_padded = len(self.scale), whole_tiles(len(ids))
+        words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES), np.uint32)
+        sums, sizes = np.zeros((2, n_padded))
+        centre, scale = (self.low, self.scale * COARSE_TOP) if coarse else (self._centre, self.scale)
+
+        def pack(rows: slice) -> None:
+            out = words[rows.start // LANES :], sums[rows], sizes[rows]
+            layouts.pack_numbers(self.values, ids[rows], centre, scale, coarse, *out)
+
+        if p:
+            workers.run(pack, spans(len(ids), whole_tiles(1 + (1 << 18) // p)), len(ids) * p)
+        run, step = (_COARSE_RUN, 1 / COARSE_TOP) if coarse else (_FLOAT_RUN, 1.0)
+        n_nominal = sum(len(c.columns) for c in self.codes)
+        rounding = (min(run, p) + p / run + n_nominal / 1024 + 8) * _EPS if p else 0.0
+        n_columns = p + n_nominal
+        kind: type[layouts.Panels]
+        if self.numeric_gaps:
+            kind = layouts.CoarseGappedDiffs if coarse else layouts.GappedDiffs
+            kind = layouts.GappedSquares if self.squared else kind
+            slack = np.full(n_padded, n_columns * (1.001 * step if coarse else 8 * _EPS))
+        elif self.squared:
+            # Rounding the inputs moves the root by e <= 2 eps |x|; 2 d e <= d^2 / 1e5 + 1e5 e^2.
+            kind, slack = layouts.Squares, 1.1e5 * (2 * _EPS * sizes) ** 2 + 1e-30
+            rounding += 1e-5 if p else 0.0
+        elif coarse:
+            kind, slack = layouts.CoarseMinima, np.full(n_padded, p * (step + 4 * rounding))
+        else:
+            kind, slack = layouts.Minima, 4 * rounding * sizes + 1e-30
+            rounding *= 2
+        by_minima = kind in (layouts.Minima, layouts.CoarseMinima)
+        offsets = (sums * step if by_minima else np.zeros(n_padded)).astype(np.float32)
+        unit = np.float32(-2 * step if by_minima else step)
+        return kind(words, offsets, unit, run), slack if p else np.zeros(n_padded), rounding
+
+
+def _pack_planes(coded: list[tuple[np.ndarray, np.ndarray]], gapped: bool, ids: Any) -> Planes:
+    """Pack arrays of codes, each given with its columns' numbers of levels."""
+    depths = [
+        np.ceil(np.log2(np.maximum.reduceat(n_levels, np.arange(0, len(n_levels), 32)))) + gapped
+        for _, n_levels in coded
+    ]
+    starts = np.cumsum(np.concatenate([[0], *depths]), dtype=np.int64)
+    words = aligned((whole_tiles(len(ids)) // LANES, starts[-1], LANES), np.uint32)
+    planes, first = Planes(words, starts, gapped), 0
+    for (codes, _), depth in zip(coded, depths, strict=True):
+        missing, padded = int(np.iinfo(codes.dtype).max), pad_columns(codes, 32)
+        if padded.shape != codes.shape and gapped:
+            padded[:, codes.shape[1] :] = missing
+        layouts.pack_planes(padded, ids, missing, planes, first)
+        first += len(depth)
+    return planes
+
+
+@dataclass
+class SparseSpace:
+    """The same metric on a CSR matrix that is scaled already."""
+
+    values: Any
+    squared: bool
+    n_columns: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.values.shape[0]
+
+    @property
+    def pair_cost(self) -> float:
+        return 2 + 0.2 * self.values.nnz / self.n_rows
+
+    def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> SparseRows:
+        X, n_padded = self.values[ids], whole_tiles(len(ids))
+        indptr, indices = X.indptr.astype(np.int64), X.indices.astype(np.int64)
+        rows = np.repeat(np.arange(len(ids)), np.diff(indptr))
+        missing = np.isnan(X.data)
+        to_zero = np.where(missing, 0, np.minimum(abs(X.data), 1)) ** (1 + self.squared)
+        norms = np.bincount(rows, to_zero, n_padded).astype(np.float64)
+        n_missing = np.bincount(rows[missing], minlength=n_padded)
+
+        keys = rows // TILE * X.shape[1] + indices
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        tiles, columns = np.divmod(keys[firsts], X.shape[1])
+        slack = 1e-12 * (norms + 1) * (self.n_columns if missing.any() else 1)
+        return SparseRows(
+            ids, slack, 4 * _EPS, self.squared, self.n_columns, indptr, indices, X.data,
+            norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
+            np.append(firsts, len(keys)), (rows[order] % TILE).astype(np.int32), X.data[order],
+        )  # fmt: skip
+
+
+Space = DenseSpace | SparseSpace
+
+
+def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Space:
+    """The metric of the Relief family: numeric columns are scaled by their range."""
+    X, varies = profile.values, profile.varies
+    numeric = varies & ~profile.nominal
+    scale = np.zeros(len(varies))
+    scale[numeric] = 0.5 / (profile.high / 2 - profile.low / 2)[numeric]  # halves cannot overflow
+    if profile.is_sparse:
+        X = X.copy()
+        X.data = np.where(varies[X.indices], X.data * (scale + profile.nominal)[X.indices], 0)
+        X.eliminate_zeros()
+        return SparseSpace(X, squared, max(int(varies.sum()), 1))
+
+    gapped = varies & (profile.n_missing > 0)
+    gaps = None
+    if gapped.any():
+        missing = np.isnan(X)
+        gaps = np.negative((missing if gapped.all() else missing[:, gapped]).view(np.uint8))
+    # A few unused columns, at a scale of zero, cost less than a copy without them.
+    columns = np.arange(len(varies)) if numeric.mean() > 0.75 else np.flatnonzero(numeric)
+    values = X if len(columns) == X.shape[1] else X.take(columns, axis=1)
+    values = row_major(values, workers, np.result_type(X.dtype, np.float32))
+    return DenseSpace(
+        values, profile.low[columns], scale[columns], squared, columns, profile.codes, gaps,
+        bool((profile.n_missing[columns] > 0).any()), bool((gapped & profile.nominal).any()),
+    )  # fmt: skip

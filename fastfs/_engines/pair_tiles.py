@@ -1,0 +1,132 @@
+"""The pair-tile engine: distances between blocks of rows, reduced as they are made."""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastfs._core.limits import require_memory
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.pair_space import Space, aligned, whole_tiles
+from fastfs._kernels.pair_layouts import TILE
+from fastfs._kernels.pair_metrics import SCRATCH, fill_tiles
+from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest, settle_nearest
+
+_TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
+_LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
+
+
+class Nearest(NamedTuple):
+    """Target t's nearest rows in group g are ``rows[g, t, :counts[g, t]]``, in table order."""
+
+    targets: np.ndarray
+    rows: np.ndarray
+    counts: np.ndarray
+
+
+def nearest_by_group(
+    space: Space, groups: np.ndarray, k: int, workers: Workers, targets: np.ndarray | None = None
+) -> Iterator[Nearest]:
+    """Find, for all rows or some ``targets``, the k nearest other rows in each group.
+
+    Yields batches of targets. Ties go to the lower row index.
+    """
+    order = np.argsort(groups, kind="stable")
+    right = space.pack(order, workers, screening=True)
+    if targets is None:
+        left, own = right, np.arange(len(order))
+    else:
+        left, own = space.pack(targets, workers, screening=True), np.argsort(order)[targets]
+    yield from search_nearest(left, right, own, groups[order], k, space.pair_cost, workers)
+
+
+def search_nearest(
+    left: Any, right: Any, own: Any, groups: Any, k: int, pair_cost: float, workers: Workers
+) -> Iterator[Nearest]:
+    """Search packed rows. ``groups`` is sorted, and ``own`` places each target in right, or is -1."""
+    n, n_targets = len(right.ids), len(left.ids)
+    sizes = np.bincount(groups)
+    group_ends, k = np.cumsum(sizes), int(min(k, sizes.max()))
+    capacity = -(-(2 * k + 8) // CAPACITY_STEP) * CAPACITY_STEP
+    if sizes.max() < capacity:  # many small classes: no list will fill
+        capacity = -(-(sizes.max() + 1) // CAPACITY_STEP) * CAPACITY_STEP
+    target_bytes = len(sizes) * capacity * 8
+    few_lists = target_bytes <= 1024 or n_targets * target_bytes <= _LIST_BYTES
+    batch = n_targets if few_lists else whole_tiles(_LIST_BYTES // target_bytes + 1)
+    require_memory(batch * target_bytes, "The neighbour lists", "Use fewer neighbours or classes.")
+    mirror = left is right and batch == n_targets
+    longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
+    side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)
+
+    for targets in spans(n_targets, batch):
+        padded = whole_tiles(targets.stop - targets.start)
+        shape = (len(sizes) * padded, capacity)
+        lists = Lists(
+            k, targets.start, aligned(shape), aligned(shape, np.int32),
+            np.zeros(shape[0], np.int32), np.full(shape[0], np.inf, np.float32), padded,
+        )  # fmt: skip
+
+        def scratch() -> np.ndarray:
+            return np.empty(max(SCRATCH, capacity))
+
+        def collect(i: slice, j: slice) -> None:
+            bounds = (targets.start + i.start, targets.start + i.stop, j.start, j.stop)
+            tile = aligned((TILE, TILE))
+            collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, tile, scratch())
+
+        def settle(i: slice) -> None:
+            settle_nearest(left, right, targets.start + i.start, targets.start + i.stop, lists, scratch())
+
+        count = targets.stop - targets.start
+        height = side if mirror else min(side, whole_tiles(count // 8 + 1))
+        width = side * (side // height)
+        cost = count * n * pair_cost / (1 + mirror) + 2000 * len(lists.counts)
+        _in_waves(collect, spans(count, height), spans(n, width), mirror, cost, workers)
+        workers.run(settle, spans(count, height), len(lists.counts) * (300 + 100 * pair_cost))
+        counts = lists.counts.reshape(len(sizes), padded)[:, :count]
+        yield Nearest(left.ids[targets], lists.rows.reshape(len(sizes), padded, -1), counts)
+
+
+def _in_waves(
+    work: Callable[[slice, slice], None],
+    rows: list[slice],
+    columns: list[slice],
+    mirror: bool,
+    cost: float,
+    workers: Workers,
+) -> None:
+    """Run all pairs of blocks, so that each block of targets meets its partners in order.
+
+    The pairs on one anti-diagonal share no block. Each waits only for the previous pair that
+    wrote to its own blocks' lists, so there are no locks and no copies of the lists.
+    """
+    pairs = [(i, j) for j in range(len(columns)) for i in range(j + 1 if mirror else len(rows))]
+    if mirror:
+        pairs.sort(key=sum)
+    latest: dict[int, threading.Event] = {}
+    tasks = []
+    for i, j in pairs:
+        written, done = {i, j} if mirror else {i}, threading.Event()
+        tasks.append((i, j, [latest[block] for block in written if block in latest], done))
+        latest.update(dict.fromkeys(written, done))
+
+    def run(task: Any) -> None:
+        i, j, earlier, done = task
+        for event in earlier:
+            while not event.wait(0.05):
+                if workers.stopping():
+                    return
+        work(rows[i], columns[j])
+        done.set()
+
+    workers.run(run, tasks, cost, label="neighbours")
+
+
+def distance_strip(left: Any, right: Any, i0: int, pair_cost: float, j0: int = 0) -> np.ndarray:
+    """Tiles of the distances from TILE rows of left to right's rows from ``j0`` on."""
+    tiles = aligned(((whole_tiles(len(right.ids)) - j0) // TILE, TILE, TILE))
+    scratch = np.empty(SCRATCH)
+    for some in spans(len(tiles), _TASK_COST // (TILE * TILE * pair_cost)):
+        fill_tiles(left, right, i0, j0 + some.start * TILE, tiles[some], scratch)
+    return tiles

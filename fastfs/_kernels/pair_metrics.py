@@ -1,0 +1,280 @@
+"""Distances between rows: a tile at a time in low precision, or one pair in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.jit import by_layout, helper, inline, kernel
+from fastfs._kernels import simd
+from fastfs._kernels.pair_layouts import (
+    COARSE_TOP,
+    TILE,
+    CoarseGappedDiffs,
+    CoarseMinima,
+    DenseRows,
+    GappedDiffs,
+    GappedSquares,
+    Minima,
+    Panels,
+    Planes,
+    SparseRows,
+    Squares,
+)
+from fastfs._kernels.simd import LANES, add, convert, item, load, mul, splat, store, sub, view
+
+SCRATCH = 2 * TILE * TILE  # float64 values that ``fill_tile`` may overwrite
+TIE = 1e-11  # distances this close, relative to their size, differ by rounding alone
+
+
+@by_layout
+def fill_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
+    """Set ``tile[i, j]`` to the distance from row ``i0 + i`` of left to row ``j0 + j`` of right."""
+
+
+@by_layout
+def exact_distance(left: Any, right: Any, i: int, j: int) -> Any:
+    """The float64 distance from row i of left to row j of right."""
+
+
+@kernel
+def fill_tiles(left: Any, right: Any, i0: int, j0: int, tiles: Any, scratch: Any) -> None:
+    for index in range(len(tiles)):
+        fill_tile(left, right, i0, j0 + index * TILE, tiles[index], scratch)
+
+
+@by_layout
+def _add_term(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    """Add one word's term to a running total. All three vectors are raw 32-bit words."""
+
+
+@_add_term.register(Minima)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    least = simd.minimum(view(a, np.float32), view(b, np.float32))
+    return view(add(view(total, np.float32), least), np.uint32)
+
+
+@_add_term.register(CoarseMinima)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    least = simd.minimum(view(a, np.int16), view(b, np.int16))
+    return view(add(view(total, np.int16), least), np.uint32)
+
+
+@_add_term.register(GappedDiffs)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    diff = simd.absolute(sub(view(a, np.float32), view(b, np.float32)))
+    diff = simd.maximum(diff, splat(np.float32(0), diff))
+    return view(add(view(total, np.float32), diff), np.uint32)
+
+
+@_add_term.register(CoarseGappedDiffs)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    diff, before = simd.absolute(sub(view(a, np.int16), view(b, np.int16))), view(total, np.int16)
+    present = simd.less(diff, splat(np.int16(COARSE_TOP + 1), diff))
+    return view(simd.where(present, add(before, diff), before), np.uint32)
+
+
+@_add_term.register(Squares)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    diff = sub(view(a, np.float32), view(b, np.float32))
+    return view(add(view(total, np.float32), mul(diff, diff)), np.uint32)
+
+
+@_add_term.register(GappedSquares)
+def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
+    diff = sub(view(a, np.float32), view(b, np.float32))
+    square = simd.maximum(mul(diff, diff), splat(np.float32(0), diff))
+    return view(add(view(total, np.float32), square), np.uint32)
+
+
+@by_layout
+def _as_float(panels: Panels, total: Any) -> Any:
+    return view(total, np.float32)
+
+
+@_as_float.register(CoarseMinima)
+@_as_float.register(CoarseGappedDiffs)
+def _(panels: Panels, total: Any) -> Any:
+    low = simd.both(total, splat(np.uint32(0xFFFF), total))
+    high = simd.shift_right(total, splat(np.uint32(16), total))
+    return convert(view(add(low, high), np.int32), np.float32)
+
+
+@inline
+def _row_start(words: np.ndarray, i: int) -> int:
+    return (i & -LANES) * words.shape[1] + (i & (LANES - 1))
+
+
+@helper
+def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarray) -> None:
+    """Four rows at a time against a panel, with the totals in registers."""
+    n_words, unit = left.words.shape[1], splat(left.unit, LANES)
+    for first in range(0, max(n_words, 1), left.run):
+        for j in range(0, TILE, LANES):
+            panel = _row_start(right.words, j0 + j)
+            for i in range(0, TILE, 4):
+                row = _row_start(left.words, i0 + i)
+                a = b = c = d = splat(np.uint32(0), LANES)
+                for at in range(first * LANES, min(first + left.run, n_words) * LANES, LANES):
+                    others = load(right.words, panel + at, LANES)
+                    a = _add_term(left, a, splat(item(left.words, row + at), LANES), others)
+                    b = _add_term(left, b, splat(item(left.words, row + at + 1), LANES), others)
+                    c = _add_term(left, c, splat(item(left.words, row + at + 2), LANES), others)
+                    d = _add_term(left, d, splat(item(left.words, row + at + 3), LANES), others)
+                for total in (a, b, c, d):
+                    if first:
+                        before = load(tile, i * TILE + j, LANES)
+                    else:
+                        own = splat(item(left.offsets, i0 + i), LANES)
+                        before = add(own, load(right.offsets, j0 + j, LANES))
+                    store(tile, i * TILE + j, add(before, mul(unit, _as_float(left, total))))
+                    i += 1
+
+
+@inline
+def _count_differing(left: Planes, right: Planes, i: int, j: int, first: int, last: int) -> Any:
+    """For rows i to i + 3 against the panel at j, count differing columns in some groups.
+
+    A group of presence words alone counts the columns that both rows have.
+    """
+    row, panel = _row_start(left.words, i), _row_start(right.words, j)
+    a = b = c = d = splat(np.uint32(0), LANES)
+    for group in range(first, last):
+        start = item(left.starts, group) * LANES
+        stop = (item(left.starts, group + 1) - left.gapped) * LANES
+        w = x = y = z = splat(np.uint32(0 if stop > start else 0xFFFFFFFF), LANES)
+        for at in range(start, stop, LANES):
+            others = load(right.words, panel + at, LANES)
+            w = simd.either(w, simd.differ(splat(item(left.words, row + at), LANES), others))
+            x = simd.either(x, simd.differ(splat(item(left.words, row + at + 1), LANES), others))
+            y = simd.either(y, simd.differ(splat(item(left.words, row + at + 2), LANES), others))
+            z = simd.either(z, simd.differ(splat(item(left.words, row + at + 3), LANES), others))
+        if left.gapped:
+            others = load(right.words, panel + stop, LANES)
+            w = simd.both(w, simd.both(splat(item(left.words, row + stop), LANES), others))
+            x = simd.both(x, simd.both(splat(item(left.words, row + stop + 1), LANES), others))
+            y = simd.both(y, simd.both(splat(item(left.words, row + stop + 2), LANES), others))
+            z = simd.both(z, simd.both(splat(item(left.words, row + stop + 3), LANES), others))
+        a, b = add(a, simd.popcount(w)), add(b, simd.popcount(x))
+        c, d = add(c, simd.popcount(y)), add(d, simd.popcount(z))
+    return a, b, c, d
+
+
+@helper
+def _nominal_tile(left: Planes, right: Planes, i0: int, j0: int, tile: np.ndarray) -> None:
+    """Add the number of differing columns to the tile."""
+    n_groups = len(left.starts) - 1
+    for first in range(0, n_groups, 32):  # this much of a panel stays in the first-level cache
+        last = min(first + 32, n_groups)
+        for j in range(0, TILE, LANES):
+            for i in range(0, TILE, 4):
+                for count in _count_differing(left, right, i0 + i, j0 + j, first, last):
+                    differing = convert(view(count, np.int32), np.float32)
+                    store(tile, i * TILE + j, add(load(tile, i * TILE + j, LANES), differing))
+                    i += 1
+
+
+@fill_tile.register(DenseRows)
+def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
+    _numeric_tile(left.panels, right.panels, i0, j0, tile)
+    _nominal_tile(left.planes, right.planes, i0, j0, tile)
+    if left.n_whole < left.n_columns:
+        compared = scratch.view(np.float32)
+        everything, zero = splat(np.float32(left.n_columns), LANES), splat(np.float32(0), LANES)
+        for at in range(0, TILE * TILE, LANES):
+            store(compared, at, splat(np.float32(left.n_whole), LANES))
+        _nominal_tile(left.presence, right.presence, i0, j0, compared)
+        for at in range(0, TILE * TILE, LANES):
+            count = load(compared, at, LANES)
+            rescaled = simd.div(mul(load(tile, at, LANES), everything), count)
+            store(tile, at, simd.where(simd.less(zero, count), rescaled, everything))
+
+
+@helper
+def _pair_differing(left: Planes, right: Planes, i: int, j: int) -> int:
+    a, b = _row_start(left.words, i), _row_start(right.words, j)
+    count = 0
+    for group in range(len(left.starts) - 1):
+        start, stop = left.starts[group] * LANES, (left.starts[group + 1] - left.gapped) * LANES
+        word = 0 if stop > start else 0xFFFFFFFF
+        for at in range(start, stop, LANES):
+            word |= np.int64(item(left.words, a + at) ^ item(right.words, b + at))
+        if left.gapped:
+            word &= np.int64(item(left.words, a + stop) & item(right.words, b + stop))
+        count += simd.count_bits(word)
+    return count
+
+
+@helper
+def _rescale(distance: float, compared: float, n_columns: int) -> float:
+    """Rows that share no column are as far apart as rows can be."""
+    return distance * n_columns / compared if compared else float(n_columns)
+
+
+@exact_distance.register(DenseRows)
+def _(left: Any, right: Any, i: int, j: int) -> Any:
+    a, b = left.values[left.ids[i]], right.values[right.ids[j]]
+    distance = 0.0
+    for f in range(len(a)):
+        diff = abs(np.float64(a[f]) - np.float64(b[f])) * left.scale[f]
+        diff = diff if diff > 0 else 0.0  # NaN adds nothing
+        distance += diff * diff if left.squared else diff
+    distance += _pair_differing(left.planes, right.planes, i, j)
+    if left.n_whole == left.n_columns:
+        return distance
+    compared = left.n_whole + _pair_differing(left.presence, right.presence, i, j)
+    return _rescale(distance, compared, left.n_columns)
+
+
+@inline
+def sparse_diff(a: float, b: float, squared: bool) -> float:
+    """The diff of two scaled cells, or 0 if one is missing."""
+    diff = abs(a - b)
+    diff = min(diff, 1.0) if diff > 0 else 0.0
+    return diff * diff if squared else diff
+
+
+@fill_tile.register(SparseRows)
+def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
+    """Start from both rows' distances to zero, and correct for the columns that they share."""
+    gaps = TILE * TILE  # the second half of the scratch counts columns missing in both rows
+    for at in range(2 * gaps):
+        scratch[at] = 0.0
+    s, s_stop = left.tile_starts[i0 // TILE], left.tile_starts[i0 // TILE + 1]
+    t, t_stop = right.tile_starts[j0 // TILE], right.tile_starts[j0 // TILE + 1]
+    while s < s_stop and t < t_stop:
+        ours, theirs = item(left.columns, s), item(right.columns, t)
+        if ours == theirs:
+            for u in range(left.column_starts[s], left.column_starts[s + 1]):
+                a, row = left.cells[u], left.lanes[u] * TILE
+                alone = sparse_diff(a, 0.0, left.squared)
+                for v in range(right.column_starts[t], right.column_starts[t + 1]):
+                    b, at = item(right.cells, v), np.uint64(row + item(right.lanes, v))
+                    apart = alone + sparse_diff(b, 0.0, left.squared)
+                    scratch[at] += sparse_diff(a, b, left.squared) - apart
+                    if a != a and b != b:
+                        scratch[np.uint64(gaps) + at] += 1
+        s += ours <= theirs
+        t += theirs <= ours
+    norms, n_missing = right.norms[j0 : j0 + TILE], right.n_missing[j0 : j0 + TILE]
+    for i in range(TILE):
+        shared, both_missing = scratch[i * TILE :], scratch[gaps + i * TILE :]
+        norm, present = left.norms[i0 + i], left.n_columns - left.n_missing[i0 + i]
+        for j in range(TILE):
+            compared = present - n_missing[j] + both_missing[j]
+            tile[i, j] = _rescale(norm + norms[j] + shared[j], compared, left.n_columns)
+
+
+@exact_distance.register(SparseRows)
+def _(left: Any, right: Any, i: int, j: int) -> Any:
+    s, s_stop, t, t_stop = left.indptr[i], left.indptr[i + 1], right.indptr[j], right.indptr[j + 1]
+    distance, compared, beyond = 0.0, left.n_columns, 1 << 62
+    while s < s_stop or t < t_stop:
+        ours = left.indices[s] if s < s_stop else beyond
+        theirs = right.indices[t] if t < t_stop else beyond
+        a = left.data[s] if ours <= theirs else 0.0
+        b = right.data[t] if theirs <= ours else 0.0
+        distance += sparse_diff(a, b, left.squared)
+        compared -= a != a or b != b
+        s += ours <= theirs
+        t += theirs <= ours
+    return _rescale(distance, compared, left.n_columns)

@@ -1,0 +1,249 @@
+"""A small vocabulary of vector operations for Numba kernels.
+
+The vectors are LLVM's own, of any length, so the same kernel compiles for every CPU. Arrays are
+addressed flat, by element, and must be C-contiguous.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+
+def _has_avx512() -> bool:
+    forced: Any = numba.config.CPU_FEATURES  # type: ignore[attr-defined]
+    features = binding.get_host_cpu_features().flatten() if forced is None else forced
+    return "+avx512bw" in features
+
+
+# 32-bit lanes in two hardware registers: enough to hide latency, few enough not to spill.
+LANES = 32 if _has_avx512() else 16
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _operation(typer: Callable[..., Any]) -> Any:
+    made = intrinsic(prefer_literal=True)(typer)
+    made.__module__ = __name__  # lets the cache's fingerprint find this file
+    return made
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
+    view = context.make_array(kind)(context, builder, array)
+    if context.enable_boundscheck:
+        for end in (index, builder.add(index, index.type(count - 1))):
+            cgutils.do_boundscheck(context, builder, end, view.nitems)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(builder.gep(view.data, [index]), vector.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
+    """Call an LLVM intrinsic that is overloaded on its last vector argument."""
+    kind = [a.type for a in arguments if isinstance(a.type, ir.VectorType)][-1]
+    full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, signature, full_name), arguments
+    )
+
+
+def _length(count: Any) -> int:
+    """A length is given as a constant, or as a vector to match."""
+    return count.count if isinstance(count, Vector) else count.literal_value
+
+
+def _is_float(vector: Vector) -> bool:
+    return isinstance(vector.dtype, types.Float)
+
+
+def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any:
+    if _is_float(vector):
+        return builder.fcmp_ordered(relation, a, b)
+    return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(relation, a, b)
+
+
+@_operation
+def load(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """``array.flat[index:index + count]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], _length(count))
+        return builder.load(address, align=1)
+
+    return Vector(array.dtype, _length(count))(array, types.intp, count), emit
+
+
+@_operation
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, array, args[0], args[1], vector.count)
+        builder.store(args[2], address, align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype, vector.count)), emit
+
+
+@_operation
+def item(_: Any, array: Any, index: Any) -> Any:
+    """``array.flat[index]``, with no test for a negative index."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(context, builder, array, args[0], args[1], 1)
+        return builder.load(builder.bitcast(address, context.get_data_type(array.dtype).as_pointer()))
+
+    return array.dtype(array, types.intp), emit
+
+
+@_operation
+def splat(_: Any, value: Any, count: Any) -> Any:
+    """A vector with ``value`` in every lane."""
+    vector = Vector(types.unliteral(value), _length(count))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        first = builder.insert_element(blank, args[0], ir.IntType(32)(0))
+        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
+        return builder.shuffle_vector(first, blank, lane_zero)
+
+    return vector(vector.dtype, count), emit
+
+
+@_operation
+def view(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same bits, read as another dtype."""
+    element = dtype.instance_type
+    result = Vector(element, vector.count * vector.dtype.bitwidth // element.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@_operation
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """The same values, as a float dtype."""
+    result = Vector(dtype.instance_type, vector.count)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(result)
+        if not _is_float(vector):
+            return (builder.sitofp if vector.dtype.signed else builder.uitofp)(args[0], kind)
+        wider = result.dtype.bitwidth > vector.dtype.bitwidth
+        return (builder.fpext if wider else builder.fptrunc)(args[0], kind)
+
+    return result(vector, dtype), emit
+
+
+def _lanewise(name: str, emit_for: Callable[..., Any]) -> Any:
+    """Define an operation on two vectors of one type."""
+
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        return a(a, a), lambda context, builder, signature, args: emit_for(builder, a, *args)
+
+    typer.__name__ = name
+    return _operation(typer)
+
+
+def _arithmetic(name: str) -> Any:
+    def emit(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+        if _is_float(vector):
+            return getattr(builder, "f" + name)(a, b, flags=("contract",))
+        return getattr(builder, name)(a, b)
+
+    return _lanewise(name, emit)
+
+
+add, sub, mul, div = map(_arithmetic, ("add", "sub", "mul", "div"))
+both, either, differ, shift_right = map(_arithmetic, ("and_", "or_", "xor", "lshr"))
+# As in the hardware, a NaN in either argument gives the second argument.
+minimum = _lanewise("minimum", lambda ir, v, a, b: ir.select(_compare(ir, v, "<", a, b), a, b))
+maximum = _lanewise("maximum", lambda ir, v, a, b: ir.select(_compare(ir, v, ">", a, b), a, b))
+
+
+@_operation
+def absolute(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if _is_float(vector):
+            return _call(builder, "fabs", args[0].type, [args[0]])
+        return _call(builder, "abs", args[0].type, [args[0], ir.IntType(1)(0)])
+
+    return vector(vector), emit
+
+
+def _unary(name: str) -> Any:
+    def typer(_: Any, vector: Any) -> Any:
+        return vector(vector), lambda c, builder, s, args: _call(builder, name, args[0].type, args)
+
+    typer.__name__ = name
+    return _operation(typer)
+
+
+popcount, sqrt = _unary("ctpop"), _unary("sqrt")
+
+
+@_operation
+def total(_: Any, vector: Any) -> Any:
+    """The sum of a float vector's lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = args[0].type.element
+        result = _call(builder, "vector.reduce.fadd", element, [element(-0.0), args[0]])
+        result.fastmath.add("reassoc")
+        return result
+
+    return vector.dtype(vector), emit
+
+
+def _relation(name: str, relation: str) -> Any:
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return _compare(builder, a, relation, *args)
+
+        return Vector(types.boolean, a.count)(a, a), emit
+
+    typer.__name__ = name
+    return _operation(typer)
+
+
+less, equal, unequal = _relation("less", "<"), _relation("equal", "=="), _relation("unequal", "!=")
+
+
+@_operation
+def where(_: Any, mask: Any, a: Any, b: Any) -> Any:
+    return a(mask, a, a), lambda context, builder, signature, args: builder.select(*args)
+
+
+@_operation
+def bits(_: Any, mask: Any) -> Any:
+    """A mask of up to 64 lanes as an integer, lane 0 lowest."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
+
+    return types.int64(mask), emit
+
+
+@_operation
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda c, builder, s, args: builder.ctpop(args[0])
+
+
+@_operation
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a non-zero word."""
+    return types.int64(types.int64), lambda c, builder, s, a: builder.cttz(a[0], ir.IntType(1)(1))

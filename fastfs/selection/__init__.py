@@ -1,0 +1,1 @@
+"""Estimators that keep some of the columns."""

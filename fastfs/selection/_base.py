@@ -1,0 +1,106 @@
+"""What all selectors share: the mask, ``transform`` and ``summary``."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from fastfs._core.estimator import Estimator
+from fastfs._core.params import resolve_count
+from fastfs._core.summary import Summary
+from fastfs._core.table import Table, is_frame, read_table, take_columns
+
+_DEFAULT_COUNT = 10
+
+
+class Selector(SelectorMixin, Estimator):
+    """An estimator that keeps some columns."""
+
+    _needs_y = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self)
+        return self.support_.copy()
+
+    def _keep(self, table: Table, columns: np.ndarray) -> None:
+        self.support_ = np.zeros(table.shape[1], dtype=bool)
+        self.support_[columns] = True
+        self._labels = table.names
+        if table.names is not None:
+            _warn_of_row_counters(table, np.flatnonzero(self.support_ & ~table.text))
+
+    def transform(self, X: Any) -> Any:
+        """Return the selected columns of X, in its own container and with their dtypes.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        """
+        X = self._new_rows(X)
+        if not self._takes_missing and not is_frame(X) and X.dtype.kind == "f":
+            read_table(X).require_finite()
+        return take_columns(X, np.flatnonzero(self.support_))
+
+    def _summarise(self, order: np.ndarray, **per_column: np.ndarray) -> Summary:
+        labels = self._labels or [f"x{j}" for j in range(self.n_features_in_)]
+        fields = {**per_column, "selected": self.support_}
+        return Summary(
+            feature=[labels[j] for j in order],
+            **{name: values[order].tolist() for name, values in fields.items()},
+        )
+
+
+class ScoringSelector(Selector):
+    """A selector that scores every column and keeps the best."""
+
+    n_features_to_select: Any
+
+    def _count_wanted(self, n_columns: int) -> int | None:
+        """How many columns to keep; None if the threshold alone decides."""
+        if self.n_features_to_select is not None:
+            return resolve_count("n_features_to_select", self.n_features_to_select, n_columns)
+        return min(_DEFAULT_COUNT, n_columns) if getattr(self, "threshold", None) is None else None
+
+    def _keep_best(self, table: Table, scores: np.ndarray, order: np.ndarray, count: int | None) -> None:
+        """Store the scores, and keep the first ``count`` of ``order`` that reach the threshold."""
+        self.feature_importances_ = scores
+        self.ranking_ = np.empty(len(scores), np.intp)
+        self.ranking_[order] = np.arange(1, len(scores) + 1)
+        threshold = getattr(self, "threshold", None)
+        order = order[:count]
+        if threshold is not None:
+            order = order[scores[order] >= threshold]
+            if not len(order):
+                message = f"No column reaches threshold={threshold}; the best has {scores.max():.3g}."
+                warnings.warn(message, UserWarning, stacklevel=3)
+        self._keep(table, order)
+
+    def summary(self) -> Summary:
+        """Return each column's name, score and rank, best first.
+
+        The result prints as a table, and ``pandas.DataFrame`` or ``polars.DataFrame`` takes it.
+        """
+        check_is_fitted(self)
+        order = np.argsort(self.ranking_)
+        return self._summarise(order, score=self.feature_importances_, rank=self.ranking_)
+
+
+def _warn_of_row_counters(table: Table, columns: np.ndarray) -> None:
+    if table.shape[0] < 3:
+        return
+    first_steps = table.values[1, columns] - table.values[0, columns].astype(np.float64)
+    counters = [j for j in columns[first_steps == 1] if (np.diff(table.values[:, j]) == 1).all()]
+    if counters:
+        warnings.warn(
+            f"Selected {table.describe(counters)}, which counts the rows. It can predict y only "
+            "because the rows are sorted; drop it unless their order means something.",
+            UserWarning,
+            stacklevel=5,
+        )

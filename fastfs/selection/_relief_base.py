@@ -1,0 +1,120 @@
+"""The steps that every member of the Relief family takes."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from fastfs._core.params import COUNT_OR_FRACTION, NONE, is_integer, resolve_count
+from fastfs._core.target import Target, read_target
+from fastfs._engines.columns import Profile, profile_columns
+from fastfs._engines.neighbour_diffs import ColumnDiffs
+from fastfs._engines.pair_space import Space, range_space
+from fastfs.selection._base import ScoringSelector
+
+SHARED_DOC = """threshold : float, optional
+        Keep only columns that score at least this.
+    n_targets : int or float, optional
+        Score this many rows, or this fraction, drawn at random, against all rows.
+    discrete_features : "auto", bool, or list of names, indices or flags, default="auto"
+        Which columns are nominal. "auto" takes non-numeric columns and numeric ones with at most
+        three evenly spaced values. Text is always nominal.
+    task : {"auto", "classification", "regression"}, default="auto"
+    n_jobs : int, optional
+        Threads; by default all allowed cores. The scores do not depend on it.
+    random_state : int or RandomState, optional
+        Seeds the draw of ``n_targets``.
+    verbose : bool, default=False
+        Show a progress bar.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features,)
+    ranking_ : ndarray of shape (n_features,)
+        1 is best.
+    support_, discrete_features_ : ndarray of bool
+    task_ : str"""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A table made ready for scoring."""
+
+    space: Space
+    diffs: ColumnDiffs
+    y: Target
+    targets: np.ndarray | None  # the rows to score, if not all
+    n_scored: np.ndarray  # per column: the targets that have a value in it, at least 1
+
+
+class ReliefBase(ScoringSelector):
+    """Reads the table, draws the targets and keeps the best columns."""
+
+    _rules = {"n_targets": NONE | COUNT_OR_FRACTION}
+    _takes_sparse = _takes_missing = True
+    _squared = False
+
+    n_targets: Any
+    task: str
+    random_state: Any
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("$shared", SHARED_DOC)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Score the columns of X.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+            Numbers, text, categories and dates, with or without missing values.
+        y : array of shape (n_samples,)
+        """
+        table, workers = self._start_fit(X), self._workers
+        target = self._read_target(y, table.shape[0])
+        count = self._count_wanted(table.shape[1])
+        targets = self._draw_targets(table.shape[0])
+        profile = profile_columns(table, workers)
+        space = range_space(profile, workers, self._squared)
+        diffs = ColumnDiffs(space, table.shape[1], workers)
+        scores = self._score(Problem(space, diffs, target, targets, _n_scored(profile, targets)))
+        blank = ~profile.varies | _identifiers(profile)
+        scores[blank] = 0.0
+        self.task_, self.discrete_features_ = target.task, profile.nominal
+        self._keep_best(table, scores, np.lexsort((-scores, blank)), count)
+        return self
+
+    def _read_target(self, y: Any, n_rows: int) -> Target:
+        return read_target(y, n_rows, self.task)
+
+    def _draw_targets(self, n_rows: int) -> np.ndarray | None:
+        if self.n_targets is None or (is_integer(self.n_targets) and self.n_targets >= n_rows):
+            return None
+        count = resolve_count("n_targets", self.n_targets, n_rows)
+        return np.sort(check_random_state(self.random_state).choice(n_rows, count, replace=False))
+
+    @abstractmethod
+    def _score(self, problem: Problem) -> np.ndarray: ...
+
+
+def _n_scored(profile: Profile, targets: np.ndarray | None) -> np.ndarray:
+    if targets is None:
+        return np.maximum(profile.values.shape[0] - profile.n_missing, 1)
+    rows = profile.values[targets]
+    if profile.is_sparse:
+        n_missing = np.bincount(rows.indices[np.isnan(rows.data)], minlength=rows.shape[1])
+    else:
+        n_missing = np.isnan(rows).sum(axis=0)
+    return np.maximum(len(targets) - n_missing, 1)
+
+
+def _identifiers(profile: Profile) -> np.ndarray:
+    """Nominal columns in which no value repeats. They differ from hits and misses alike."""
+    found = np.zeros(len(profile.nominal), dtype=bool)
+    for codes in profile.codes:
+        n_present = len(codes.values) - profile.n_missing[codes.columns]
+        found[codes.columns] = (codes.n_levels == n_present) & (n_present > 3)
+    return found

@@ -1,0 +1,138 @@
+"""SURF and MultiSURF: scores from all the rows inside a radius."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.params import FLAG
+from fastfs._core.threads import spans
+from fastfs._engines.pair_space import whole_tiles
+from fastfs._engines.pair_sums import mean_pair_distance
+from fastfs._engines.pair_tiles import distance_strip
+from fastfs._kernels.neighbour_diffs import Neighbourhoods
+from fastfs._kernels.pair_layouts import TILE
+from fastfs._kernels.pair_radius import RadiusRule, split_by_radius
+from fastfs.selection._relief_base import Problem, ReliefBase
+
+
+class _RadiusRelief(ReliefBase):
+    _rules = {**ReliefBase._rules, "star": FLAG}
+    _far_by_sameness = False
+
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        star: bool = False,
+        threshold: float | None = None,
+        n_targets: float | None = None,
+        discrete_features: Any = "auto",
+        task: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.star = star
+        self.threshold = threshold
+        self.n_targets = n_targets
+        self.discrete_features = discrete_features
+        self.task = task
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _radius(self, problem: Problem, rows: Any) -> float:
+        """One radius for all targets, or NaN to let each find its own."""
+
+    def _score(self, problem: Problem) -> np.ndarray:
+        space, y, workers, n = problem.space, problem.y, self._workers, problem.space.n_rows
+        right = space.pack(np.arange(n), workers)
+        left = right if problem.targets is None else space.pack(problem.targets, workers)
+        labels = np.zeros(whole_tiles(n))
+        labels[:n] = y.values
+        hit_gap = 0.5 if y.n_classes else float(y.values.std(ddof=1))
+        rule = RadiusRule(self._radius(problem, right), bool(self.star), labels, hit_gap)
+
+        def score_block(block: slice) -> np.ndarray:
+            own = left.ids[block]
+            tiles = distance_strip(left, right, block.start, space.pair_cost)
+            members, distances = np.empty(len(own) * n, np.int32), np.empty(len(labels))
+            shape = (4 if self.star else 2, len(own))
+            starts, counts = np.empty(shape, np.int64), np.empty(shape, np.int32)
+            split_by_radius(left, right, block.start, own, tiles, rule, distances, members, starts, counts)
+
+            def misses_minus_hits(sides: slice) -> np.ndarray:
+                signs = np.repeat([-1.0, 1.0], len(own))
+                where = starts[sides].ravel(), counts[sides].ravel()
+                return problem.diffs.weigh(Neighbourhoods(np.tile(own, 2), signs, *where, members))
+
+            scores = misses_minus_hits(slice(0, 2))[0]
+            if self.star:
+                diffs, counted = misses_minus_hits(slice(2, 4))
+                scores += counted - diffs if self._far_by_sameness else -diffs
+            return scores
+
+        total = np.zeros(len(problem.n_scored))
+        cost = len(left.ids) * n * (1 + 2 * space.pair_cost)
+        workers.run(score_block, spans(len(left.ids), TILE), cost, fold=total.__iadd__, label="rows")
+        return total / problem.n_scored
+
+
+class SURF(_RadiusRelief):
+    """Relief over all neighbours nearer than the mean pair distance (Greene et al. 2009).
+
+    A row scores its mean diff to near misses minus its mean diff to near hits. For a quantity, a
+    hit lies within one standard deviation of y. Time is O(n^2 p), and memory O(np).
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        A count or a fraction. With no ``threshold`` either, the best 10 are kept.
+    star : bool, default=False
+        SURF*: far rows score too, with the signs reversed. It favours interactions and can miss
+        columns that act alone.
+    $shared
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).integers(0, 2, (200, 8))
+    >>> SURF(2).fit(X, X[:, 2] ^ X[:, 5]).get_support(indices=True).tolist()
+    [2, 5]
+    """
+
+    def _radius(self, problem: Problem, rows: Any) -> float:
+        return mean_pair_distance(problem.space, rows, self._workers)
+
+
+class MultiSURF(_RadiusRelief):
+    """Relief with a radius for each row, and no k to choose (Urbanowicz et al. 2018).
+
+    A row's neighbours are nearer than its mean distance minus half the standard deviation of its
+    distances. It scores its mean diff to near misses minus its mean diff to near hits. For a
+    quantity, a hit lies within one standard deviation of y. Time is O(n^2 p), and memory O(np).
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        A count or a fraction. With no ``threshold`` either, the best 10 are kept.
+    star : bool, default=False
+        MultiSURF*: rows beyond the mean plus half a deviation score too, by 1 - diff. It favours
+        interactions and can miss columns that act alone.
+    $shared
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).integers(0, 2, (200, 8))
+    >>> MultiSURF(2).fit(X, X[:, 2] ^ X[:, 5]).get_support(indices=True).tolist()
+    [2, 5]
+    """
+
+    _far_by_sameness = True
+
+    def _radius(self, problem: Problem, rows: Any) -> float:
+        return np.nan
