@@ -57,7 +57,7 @@ def inline(function: Callable[..., Any]) -> Any:
     return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
-def by_layout(generic: Callable[..., Any]) -> Any:
+def by_layout(generic: Callable[..., Any], **options: Any) -> Any:
     """Make a helper whose body is picked at compile time by the class of its first argument.
 
     It works like ``functools.singledispatch`` over named tuples: add bodies with
@@ -65,9 +65,13 @@ def by_layout(generic: Callable[..., Any]) -> Any:
     """
     bodies = functools.singledispatch(generic)
 
-    @overload(generic, strict=False, jit_options={"no_cfunc_wrapper": True, **_OPTIONS})
+    @overload(generic, strict=False, jit_options={"no_cfunc_wrapper": True, **options, **_OPTIONS})
     def pick(*arguments: Any) -> Any:
         return bodies.dispatch(arguments[0].instance_class)
 
     generic.register = bodies.register  # type: ignore[attr-defined]
     return generic
+
+
+def inline_by_layout(generic: Callable[..., Any]) -> Any:
+    return by_layout(generic, forceinline=True)

@@ -8,9 +8,25 @@ from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_blocks, row_major
 from fastfs._engines.pair_space import DenseSpace, Space, aligned, pad_columns
 from fastfs._kernels import neighbour_diffs as kernels
-from fastfs._kernels.neighbour_diffs import CODE_WIDTH, NUMBER_WIDTH, Neighbourhoods
+from fastfs._kernels.neighbour_diffs import CODE_WIDTH, NUMBER_WIDTH, PIECE, Neighbourhoods
+from fastfs._kernels.pair_radius import list_marked
 
 _TASK_MEMBERS = 1 << 20
+
+
+def in_pieces(targets: Any, weights: Any, starts: Any, counts: Any, members: Any) -> Neighbourhoods:
+    """Cut sets that are each one run of ``members`` into pieces."""
+    skipped = np.arange(0, max(counts.max(), 1), PIECE)[:, None]
+    sizes = np.minimum(np.maximum(counts - skipped, 0), PIECE)
+    return Neighbourhoods(targets, weights, starts + skipped, sizes, members)
+
+
+def from_masks(targets: np.ndarray, weights: np.ndarray, masks: np.ndarray) -> Neighbourhoods:
+    """Make sets from rows of 64-bit masks."""
+    members = np.empty(int(np.bitwise_count(masks.view(np.uint64)).sum()) + 8, np.int32)
+    starts, counts = np.empty((2, -(-64 * masks.shape[1] // PIECE), len(masks)), np.int64)
+    list_marked(masks, members, starts, counts)
+    return Neighbourhoods(targets, weights, starts, counts, members)
 
 
 class ColumnDiffs:
@@ -49,12 +65,12 @@ class ColumnDiffs:
         A set counts for a column if its target and at least one member have a value there.
         """
         totals = np.zeros((2, self.n_columns))
-        n_members = int(sets.counts.sum()) + 8 * len(sets.counts)
+        n_members = int(sets.counts.sum()) + 8 * sets.counts.size
         dense = isinstance(self.space, DenseSpace)
         n_tasks = -(-n_members // (_TASK_MEMBERS if dense else _TASK_MEMBERS // 16))
         blocks = [
-            Neighbourhoods(*(field[some] for field in sets[:4]), sets.members)  # type: ignore
-            for some in spans(len(sets.targets), -(-len(sets.targets) // max(n_tasks, 1)))
+            Neighbourhoods(*(np.ascontiguousarray(field[..., some]) for field in sets[:4]), sets.members)  # type: ignore
+            for some in spans(len(sets.targets), -(-len(sets.targets) // n_tasks))
         ]
         if not dense:
             cost = 20 * n_members * self.space.pair_cost
@@ -66,7 +82,8 @@ class ColumnDiffs:
             def work(task: tuple[slice, Neighbourhoods]) -> tuple[slice, np.ndarray]:
                 some, block = task
                 out = np.zeros((2, some.stop - some.start, width))
-                kernels.dense_diffs(slabs, some.start, block, squared, out[0], out[1])
+                partial = aligned((2, kernels.BATCH * width))
+                kernels.dense_diffs(slabs, some.start, block, squared, out[0], out[1], partial)
                 return some, out
 
             def fold(result: tuple[slice, np.ndarray]) -> None:

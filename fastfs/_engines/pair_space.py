@@ -15,7 +15,7 @@ from fastfs._kernels.simd import LANES
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
 _SAMPLE_ROWS = 15
-_COARSE_RUN, _FLOAT_RUN = 16, 64
+_COARSE_RUN, _FLOAT_RUN = 16, 256
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
 
@@ -24,10 +24,10 @@ def whole_tiles(n: int) -> int:
     return -(-n // TILE) * TILE
 
 
-def aligned(shape: tuple[int, ...], dtype: Any = np.float32) -> np.ndarray:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+def aligned(shape: tuple[int, ...], dtype: Any = np.float32, zeroed: bool = True) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(n_bytes + 64, np.uint8)
+    raw = (np.zeros if zeroed else np.empty)(n_bytes + 64, np.uint8)
     start = -raw.ctypes.data % 64
     return raw[start : start + n_bytes].view(dtype).reshape(shape)
 
@@ -109,7 +109,7 @@ class DenseSpace:
     ) -> tuple[layouts.Panels, np.ndarray, float]:
         """Return the panels, and the absolute and relative bounds on their tiles' error."""
         p, n_padded = len(self.scale), whole_tiles(len(ids))
-        words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES), np.uint32)
+        words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES))
         sums, sizes = np.zeros((2, n_padded))
         centre, scale = (self.low, self.scale * COARSE_TOP) if coarse else (self._centre, self.scale)
 

@@ -42,7 +42,7 @@ def sum_distances(left: Any, right: Any, root: bool, pair_cost: float, workers: 
     ]
 
     def add_up(bounds: tuple[int, ...]) -> float:
-        return sum_tiles(left, right, bounds, mirror, root, aligned((TILE, TILE)), np.empty(SCRATCH))
+        return sum_tiles(left, right, bounds, mirror, root, aligned((TILE * TILE,)), np.empty(SCRATCH))
 
     return sum(workers.map(add_up, tasks, m * n * pair_cost, label="distances"))
 

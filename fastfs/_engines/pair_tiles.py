@@ -10,8 +10,9 @@ from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.pair_space import Space, aligned, whole_tiles
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import SCRATCH, fill_tiles
-from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest, settle_nearest
+from fastfs._kernels.pair_metrics import SCRATCH
+from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest
+from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
 
 _TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
 _LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
@@ -67,23 +68,16 @@ def search_nearest(
             np.zeros(shape[0], np.int32), np.full(shape[0], np.inf, np.float32), padded,
         )  # fmt: skip
 
-        def scratch() -> np.ndarray:
-            return np.empty(max(SCRATCH, capacity))
-
         def collect(i: slice, j: slice) -> None:
             bounds = (targets.start + i.start, targets.start + i.stop, j.start, j.stop)
-            tile = aligned((TILE, TILE))
-            collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, tile, scratch())
-
-        def settle(i: slice) -> None:
-            settle_nearest(left, right, targets.start + i.start, targets.start + i.stop, lists, scratch())
+            buffers = aligned((TILE * TILE,)), np.empty(max(SCRATCH, capacity)), np.empty((TILE, 2), np.int64)
+            collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, *buffers)
 
         count = targets.stop - targets.start
         height = side if mirror else min(side, whole_tiles(count // 8 + 1))
         width = side * (side // height)
         cost = count * n * pair_cost / (1 + mirror) + 2000 * len(lists.counts)
         _in_waves(collect, spans(count, height), spans(n, width), mirror, cost, workers)
-        workers.run(settle, spans(count, height), len(lists.counts) * (300 + 100 * pair_cost))
         counts = lists.counts.reshape(len(sizes), padded)[:, :count]
         yield Nearest(left.ids[targets], lists.rows.reshape(len(sizes), padded, -1), counts)
 
@@ -123,10 +117,15 @@ def _in_waves(
     workers.run(run, tasks, cost, label="neighbours")
 
 
-def distance_strip(left: Any, right: Any, i0: int, pair_cost: float, j0: int = 0) -> np.ndarray:
-    """Tiles of the distances from TILE rows of left to right's rows from ``j0`` on."""
-    tiles = aligned(((whole_tiles(len(right.ids)) - j0) // TILE, TILE, TILE))
-    scratch = np.empty(SCRATCH)
-    for some in spans(len(tiles), _TASK_COST // (TILE * TILE * pair_cost)):
-        fill_tiles(left, right, i0, j0 + some.start * TILE, tiles[some], scratch)
-    return tiles
+def mark_neighbours(
+    left: Any, right: Any, targets: slice, rule: RadiusRule, far: bool, pair_cost: float
+) -> np.ndarray:
+    """Masks of the near (and far) hits and misses of up to TILE targets, which are rows of right."""
+    n_tiles, i0 = whole_tiles(len(right.ids)) // TILE, targets.start
+    tiles, scratch = aligned((n_tiles, TILE * TILE), zeroed=False), np.empty(SCRATCH)
+    moments = aligned((TILE, 2, 16), np.float64)
+    for some in spans(n_tiles, _TASK_COST // (TILE * TILE * pair_cost)):
+        fill_strip(left, right, i0, some.start * TILE, tiles[some], moments, scratch)
+    masks = np.empty((1 + far, 2, targets.stop - i0, n_tiles), np.int64)
+    mark_by_radius(left, right, i0, tiles, moments, rule, np.empty((2, TILE)), masks)
+    return masks

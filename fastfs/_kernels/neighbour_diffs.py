@@ -4,20 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import by_layout, helper, kernel
+from fastfs._core.jit import inline, inline_by_layout, helper, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.columns import MISSING_CODE
 from fastfs._kernels.pair_metrics import sparse_diff
 from fastfs._kernels.simd import add, convert, item, load, mul, splat, store
 
 NUMBER_WIDTH, CODE_WIDTH = 32, 128  # columns in a slab: two cache lines a row
-_RUN = 255  # neighbours summed before a byte could overflow, or float32 drift
+BATCH = 128  # sets whose partial sums are kept at once
+PIECE = 192  # the most members in a piece: their count fits a byte, and their rows the cache
 
 
 class Neighbourhoods(NamedTuple):
-    """Set g is ``members[starts[g]:][:counts[g]]`` around row ``targets[g]``."""
+    """Sets of rows. Piece r of set g is ``members[starts[r, g]:][:counts[r, g]]``."""
 
-    targets: np.ndarray
+    targets: np.ndarray  # the row at the centre of each set
     weights: np.ndarray
     starts: np.ndarray
     counts: np.ndarray
@@ -30,7 +31,7 @@ class Slabs(NamedTuple):
 
 
 class NumberSlabs(Slabs):
-    """float32 scaled to a range of 1, or nominal codes. A diff is min(|a - b|, 1)."""
+    """float32 scaled to a range of 1. If gapped, nominal codes too: a diff is min(|a - b|, 1)."""
 
 
 class CodeSlabs(Slabs):
@@ -48,23 +49,31 @@ def pack_slabs(values: Any, low: Any, scale: Any, start: int, stop: int, cells: 
                 out[j] = (row[j] - shift[j]) * factor[j]
 
 
-@by_layout
-def _sum_diffs(slabs: Slabs, slab: np.ndarray, target: int, members: np.ndarray) -> Any:
-    """Sum each column's diffs to at most _RUN members, and count the members that have it."""
+@inline_by_layout
+def _sum_diffs(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int) -> Any:
+    """Sum each column's diffs to one piece's members, and count the members that have it."""
+
+
+@inline
+def _diff(own: Any, slab: np.ndarray, row: int) -> Any:
+    return simd.absolute(simd.sub(own, load(slab, row * NUMBER_WIDTH, own)))
 
 
 @_sum_diffs.register(NumberSlabs)
-def _(slabs: Slabs, slab: np.ndarray, target: int, members: np.ndarray) -> Any:
+def _(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int) -> Any:
     own = load(slab, target * NUMBER_WIDTH, NUMBER_WIDTH)
     total = count = splat(np.float32(0), own)
     one = splat(np.float32(1), own)
     if not slabs.gapped:
-        for member in members:
-            diff = simd.absolute(simd.sub(own, load(slab, member * NUMBER_WIDTH, own)))
-            total = add(total, simd.minimum(diff, one))
-        return total, splat(np.float32(len(members)), own)
-    for member in members:
-        diff = simd.absolute(simd.sub(own, load(slab, member * NUMBER_WIDTH, own)))
+        unit = splat(np.float32(len(slab) > 0), own)  # a 1 that makes adds into multiply-adds
+        for e in range(start, stop - 1, 2):  # in pairs, to halve the chain of additions
+            a, b = _diff(own, slab, item(members, e)), _diff(own, slab, item(members, e + 1))
+            total = add(total, add(a, mul(unit, b)))
+        if (stop - start) & 1:
+            total = add(total, _diff(own, slab, item(members, stop - 1)))
+        return total, splat(np.float32(stop - start), own)
+    for e in range(start, stop):
+        diff = _diff(own, slab, item(members, e))
         present = simd.equal(diff, diff)
         total = simd.where(present, add(total, simd.minimum(diff, one)), total)
         count = simd.where(present, add(count, one), count)
@@ -72,19 +81,19 @@ def _(slabs: Slabs, slab: np.ndarray, target: int, members: np.ndarray) -> Any:
 
 
 @_sum_diffs.register(CodeSlabs)
-def _(slabs: Slabs, slab: np.ndarray, target: int, members: np.ndarray) -> Any:
+def _(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int) -> Any:
     own = load(slab, target * CODE_WIDTH, CODE_WIDTH)
     same = gaps = zero = splat(np.uint8(0), own)
     one, missing = splat(np.uint8(1), own), splat(np.uint8(MISSING_CODE), own)
     if slabs.gapped:
-        for member in members:
-            other = load(slab, member * CODE_WIDTH, own)
+        for e in range(start, stop):
+            other = load(slab, item(members, e) * CODE_WIDTH, own)
             same = simd.where(simd.equal(own, other), add(same, one), same)
             gaps = simd.where(simd.equal(other, missing), add(gaps, one), gaps)
     else:
-        for member in members:
-            same = simd.where(simd.equal(own, load(slab, member * CODE_WIDTH, own)), add(same, one), same)
-    count, absent = simd.sub(splat(np.uint8(len(members)), own), gaps), simd.equal(own, missing)
+        for e in range(start, stop):
+            same = simd.where(simd.equal(own, load(slab, item(members, e) * CODE_WIDTH, own)), add(same, one), same)
+    count, absent = simd.sub(splat(np.uint8(stop - start), own), gaps), simd.equal(own, missing)
     total = simd.where(absent, zero, simd.sub(count, same))
     return convert(total, np.float32), convert(simd.where(absent, zero, count), np.float32)
 
@@ -96,24 +105,34 @@ def _add_weighted(out: np.ndarray, weight: float, values: Any) -> None:
 
 @kernel
 def dense_diffs(
-    slabs: Slabs, first: int, sets: Neighbourhoods, squared: bool, sums: Any, coverage: Any
+    slabs: Slabs, first: int, sets: Neighbourhoods, squared: bool, sums: Any, coverage: Any, partial: Any
 ) -> None:
     """Add up weight * mean diff over the sets, and the weights of those that have the column.
 
-    ``sums`` and ``coverage`` have a row for each slab from ``first`` on.
+    ``sums`` and ``coverage`` have a row for each slab from ``first`` on. The sets advance
+    together piece by piece, so they read the same rows at the same time, from the cache.
     """
+    n_pieces = len(sets.starts)
     for index in range(len(sums)):
         slab = slabs.cells[first + index]
-        for g in range(len(sets.targets)):
-            members = sets.members[sets.starts[g] : sets.starts[g] + sets.counts[g]]
-            total, count = _sum_diffs(slabs, slab, sets.targets[g], members[:_RUN])
-            for start in range(_RUN, len(members), _RUN):
-                more = _sum_diffs(slabs, slab, sets.targets[g], members[start : start + _RUN])
-                total, count = add(total, more[0]), add(count, more[1])
-            one = splat(np.float32(1), count)
-            mean = simd.div(total, simd.maximum(count, one))
-            _add_weighted(sums[index], sets.weights[g], mul(mean, mean) if squared else mean)
-            _add_weighted(coverage[index], sets.weights[g], simd.minimum(count, one))
+        for g0 in range(0, len(sets.targets), BATCH):
+            for piece in range(n_pieces):
+                starts, counts = sets.starts[piece], sets.counts[piece]
+                for g in range(g0, min(g0 + BATCH, len(sets.targets))):
+                    start, size, target = item(starts, g), item(counts, g), item(sets.targets, g)
+                    total, count = _sum_diffs(slabs, slab, target, sets.members, start, start + size)
+                    at = (g - g0) * slabs.cells.shape[2]
+                    if piece:
+                        total = add(total, load(partial[0], at, total))
+                        count = add(count, load(partial[1], at, count))
+                    if piece < n_pieces - 1:
+                        store(partial[0], at, total)
+                        store(partial[1], at, count)
+                        continue
+                    one = splat(np.float32(1), count)
+                    mean = simd.div(total, simd.maximum(count, one))
+                    _add_weighted(sums[index], sets.weights[g], mul(mean, mean) if squared else mean)
+                    _add_weighted(coverage[index], sets.weights[g], simd.minimum(count, one))
 
 
 @kernel
@@ -132,7 +151,9 @@ def sparse_diffs(
     own, total, stored, gaps = 0, 1, 2, 3
     covered = 0.0
     for g in range(len(sets.targets)):
-        size, weight, target = sets.counts[g], sets.weights[g], sets.targets[g]
+        size, weight, target = 0, sets.weights[g], sets.targets[g]
+        for piece in range(len(sets.counts)):
+            size += sets.counts[piece, g]
         if size == 0:
             continue
         covered += weight
@@ -141,15 +162,16 @@ def sparse_diffs(
             state[indices[e], own] = data[e]
             touched[n_touched] = indices[e]
             n_touched += 1
-        for member in sets.members[sets.starts[g] : sets.starts[g] + size]:
-            for e in range(indptr[member], indptr[member + 1]):
-                column, value = np.uint64(item(indices, e)), item(data, e)
-                cell = state[column]
-                touched[np.uint64(n_touched)] = column
-                n_touched += (cell[own] == 0) & (cell[stored] == 0)
-                cell[total] += sparse_diff(cell[own], value, False)
-                cell[stored] += 1
-                cell[gaps] += value != value
+        for piece in range(len(sets.counts)):
+            for member in sets.members[sets.starts[piece, g] :][: sets.counts[piece, g]]:
+                for e in range(indptr[member], indptr[member + 1]):
+                    column, value = np.uint64(item(indices, e)), item(data, e)
+                    cell = state[column]
+                    touched[np.uint64(n_touched)] = column
+                    n_touched += (cell[own] == 0) & (cell[stored] == 0)
+                    cell[total] += sparse_diff(cell[own], value, False)
+                    cell[stored] += 1
+                    cell[gaps] += value != value
         for column in touched[:n_touched]:
             cell = state[column]
             if cell[own] != cell[own] or cell[gaps] == size:

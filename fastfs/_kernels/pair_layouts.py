@@ -19,7 +19,7 @@ COARSE_GAP = 0xC000  # a missing number: as a signed value it is far from every 
 class Panels(NamedTuple):
     """Numeric columns. A distance is ``offsets[i] + offsets[j] + unit * sum of terms``."""
 
-    words: np.ndarray  # (panels, words, LANES) uint32
+    words: np.ndarray  # (panels, words, LANES) float32
     offsets: np.ndarray  # per row, float32
     unit: np.float32
     run: int  # words summed in registers before they are added to the tile
@@ -105,7 +105,7 @@ def pack_numbers(
     sizes: np.ndarray,
 ) -> None:
     """Write ``(values[ids] - centre) * scale`` as panels, with each row's sum and sum of |.|."""
-    floats, shorts = words.view(np.float32), words.view(np.uint16)
+    shorts = words.view(np.uint16)
     for start in range(0, values.shape[1], 128):  # a strip of a panel stays in the cache
         strip = slice(start, start + 128)
         shift, factor = centre[strip], scale[strip]
@@ -120,7 +120,7 @@ def pack_numbers(
                     out[j >> np.uint64(1), lane + lane + (j & np.uint64(1))] = level
                     row_sum += level
             else:
-                wide = floats[i // LANES, start:]
+                wide = words[i // LANES, start:]
                 for j in range(np.uint64(len(row))):
                     number = np.float32((row[j] - shift[j]) * factor[j])
                     wide[j, lane] = number

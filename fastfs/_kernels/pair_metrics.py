@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.jit import by_layout, helper, inline, kernel
+from fastfs._core.jit import by_layout, helper, inline, inline_by_layout
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import (
     COARSE_TOP,
@@ -28,7 +28,7 @@ TIE = 1e-11  # distances this close, relative to their size, differ by rounding 
 
 @by_layout
 def fill_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
-    """Set ``tile[i, j]`` to the distance from row ``i0 + i`` of left to row ``j0 + j`` of right."""
+    """Set entry (i, j) of a flat tile to the distance from row ``i0 + i`` of left to row ``j0 + j`` of right."""
 
 
 @by_layout
@@ -36,67 +36,60 @@ def exact_distance(left: Any, right: Any, i: int, j: int) -> Any:
     """The float64 distance from row i of left to row j of right."""
 
 
-@kernel
-def fill_tiles(left: Any, right: Any, i0: int, j0: int, tiles: Any, scratch: Any) -> None:
-    for index in range(len(tiles)):
-        fill_tile(left, right, i0, j0 + index * TILE, tiles[index], scratch)
-
-
-@by_layout
+@inline_by_layout
 def _add_term(panels: Panels, total: Any, a: Any, b: Any) -> Any:
-    """Add one word's term to a running total. All three vectors are raw 32-bit words."""
+    """Add one word's term to a running total. Coarse layouts keep integers in the floats' bits."""
 
 
 @_add_term.register(Minima)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
-    least = simd.minimum(view(a, np.float32), view(b, np.float32))
-    return view(add(view(total, np.float32), least), np.uint32)
+    # A fused multiply-add is as cheap as an add, and on AMD runs on other units than min does.
+    return add(total, mul(splat(panels.unit, a), simd.minimum(a, b)))
 
 
 @_add_term.register(CoarseMinima)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
     least = simd.minimum(view(a, np.int16), view(b, np.int16))
-    return view(add(view(total, np.int16), least), np.uint32)
+    return view(add(view(total, np.int16), least), np.float32)
 
 
 @_add_term.register(GappedDiffs)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
-    diff = simd.absolute(sub(view(a, np.float32), view(b, np.float32)))
-    diff = simd.maximum(diff, splat(np.float32(0), diff))
-    return view(add(view(total, np.float32), diff), np.uint32)
+    diff = simd.maximum(simd.absolute(sub(a, b)), splat(np.float32(0), a))
+    return add(total, mul(splat(panels.unit, a), diff))
 
 
 @_add_term.register(CoarseGappedDiffs)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
     diff, before = simd.absolute(sub(view(a, np.int16), view(b, np.int16))), view(total, np.int16)
     present = simd.less(diff, splat(np.int16(COARSE_TOP + 1), diff))
-    return view(simd.where(present, add(before, diff), before), np.uint32)
+    return view(simd.where(present, add(before, diff), before), np.float32)
 
 
 @_add_term.register(Squares)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
-    diff = sub(view(a, np.float32), view(b, np.float32))
-    return view(add(view(total, np.float32), mul(diff, diff)), np.uint32)
+    diff = sub(a, b)
+    return add(total, mul(diff, diff))
 
 
 @_add_term.register(GappedSquares)
 def _(panels: Panels, total: Any, a: Any, b: Any) -> Any:
-    diff = sub(view(a, np.float32), view(b, np.float32))
-    square = simd.maximum(mul(diff, diff), splat(np.float32(0), diff))
-    return view(add(view(total, np.float32), square), np.uint32)
+    diff = sub(a, b)
+    return add(total, simd.maximum(mul(diff, diff), splat(np.float32(0), a)))
 
 
-@by_layout
+@inline_by_layout
 def _as_float(panels: Panels, total: Any) -> Any:
-    return view(total, np.float32)
+    return total
 
 
 @_as_float.register(CoarseMinima)
 @_as_float.register(CoarseGappedDiffs)
 def _(panels: Panels, total: Any) -> Any:
-    low = simd.both(total, splat(np.uint32(0xFFFF), total))
-    high = simd.shift_right(total, splat(np.uint32(16), total))
-    return convert(view(add(low, high), np.int32), np.float32)
+    pairs = view(total, np.int32)
+    low = simd.both(pairs, splat(np.int32(0xFFFF), pairs))
+    high = simd.shift_right(pairs, splat(np.int32(16), pairs))
+    return mul(splat(panels.unit, total), convert(add(low, high), np.float32))
 
 
 @inline
@@ -107,13 +100,13 @@ def _row_start(words: np.ndarray, i: int) -> int:
 @helper
 def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarray) -> None:
     """Four rows at a time against a panel, with the totals in registers."""
-    n_words, unit = left.words.shape[1], splat(left.unit, LANES)
+    n_words = left.words.shape[1]
     for first in range(0, max(n_words, 1), left.run):
         for j in range(0, TILE, LANES):
             panel = _row_start(right.words, j0 + j)
             for i in range(0, TILE, 4):
                 row = _row_start(left.words, i0 + i)
-                a = b = c = d = splat(np.uint32(0), LANES)
+                a = b = c = d = splat(np.float32(0), LANES)
                 for at in range(first * LANES, min(first + left.run, n_words) * LANES, LANES):
                     others = load(right.words, panel + at, LANES)
                     a = _add_term(left, a, splat(item(left.words, row + at), LANES), others)
@@ -126,7 +119,7 @@ def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarra
                     else:
                         own = splat(item(left.offsets, i0 + i), LANES)
                         before = add(own, load(right.offsets, j0 + j, LANES))
-                    store(tile, i * TILE + j, add(before, mul(unit, _as_float(left, total))))
+                    store(tile, i * TILE + j, add(before, _as_float(left, total)))
                     i += 1
 
 
@@ -261,7 +254,7 @@ def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
         norm, present = left.norms[i0 + i], left.n_columns - left.n_missing[i0 + i]
         for j in range(TILE):
             compared = present - n_missing[j] + both_missing[j]
-            tile[i, j] = _rescale(norm + norms[j] + shared[j], compared, left.n_columns)
+            tile[i * TILE + j] = _rescale(norm + norms[j] + shared[j], compared, left.n_columns)
 
 
 @exact_distance.register(SparseRows)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, inline, kernel
+from fastfs._core.jit import helper, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
@@ -31,7 +31,7 @@ class Lists(NamedTuple):
     n_targets: int  # padded to whole tiles
 
 
-@inline
+@helper
 def first_bits(count: int) -> int:
     return -1 if count >= 64 else (1 << count) - 1
 
@@ -104,16 +104,6 @@ def _keep_nearest(keys: np.ndarray, rows: np.ndarray, exact: np.ndarray, k: int)
     return cut
 
 
-@inline
-def _offer(left: Any, right: Any, i: int, j: int, key: float, lists: Any, at: Any, exact: Any) -> None:
-    count = np.uint64(lists.counts[at])
-    lists.keys[at, count], lists.rows[at, count] = key, j
-    lists.counts[at] += key < lists.limits[at]  # the limit may have fallen since the mask was made
-    capacity = lists.keys.shape[1]
-    if lists.counts[at] == capacity:
-        _prune(left, right, i, lists, np.int64(at), (capacity + lists.k) // 2, exact)
-
-
 @kernel
 def collect_nearest(
     left: Any,
@@ -126,49 +116,59 @@ def collect_nearest(
     lists: Lists,
     tile: np.ndarray,
     scratch: np.ndarray,
+    pending: np.ndarray,
 ) -> None:
     """Offer a range of right's rows, sorted by group, to a range of left's targets.
 
     ``own[i]`` is the row of right that target i is, or -1. With ``mirror``, left is right, and
-    each tile above the diagonal serves its columns as well as its rows.
+    each tile above the diagonal serves its columns as well as its rows. A range that reaches the
+    last row ends its targets' lists, which then hold k rows each, by their index in the table.
     """
     i_start, i_stop, j_start, j_stop = bounds
+    capacity = lists.keys.shape[1]
     for i0 in range(i_start, i_stop, TILE):
         n_rows = min(TILE, i_stop - i0)
         for j0 in range(max(i0, j_start) if mirror else j_start, j_stop, TILE):
             fill_tile(left, right, i0, j0, tile, scratch)
             n_columns = min(TILE, j_stop - j0)
-            for group in range(groups[j0], groups[j0 + n_columns - 1] + 1):
-                start = max(group_ends[group - 1] - j0, 0) if group else 0
-                inside = first_bits(min(group_ends[group] - j0, n_columns)) & ~first_bits(start)
-                base = group * lists.n_targets + i0 - lists.first
-                for i in range(n_rows):
-                    limit = splat(item(lists.limits, base + i), TILE)
-                    found = bits(less(load(tile, i * TILE, TILE), limit)) & inside
-                    while found:
-                        j = lowest_bit(found)
-                        found &= found - 1
-                        if j0 + j != item(own, i0 + i):
-                            key, at = item(tile, i * TILE + j), np.uint64(base + i)
-                            _offer(left, right, i0 + i, j0 + j, key, lists, at, scratch)
-            if mirror and j0 > i0:
-                for i in range(n_rows):
-                    base = item(groups, i0 + i) * lists.n_targets + j0
-                    nearer = less(load(tile, i * TILE, TILE), load(lists.limits, base, TILE))
-                    found = bits(nearer) & first_bits(n_columns)
-                    while found:
-                        j = lowest_bit(found)
-                        found &= found - 1
-                        key, at = item(tile, i * TILE + j), np.uint64(base + j)
-                        _offer(left, right, j0 + j, i0 + i, key, lists, at, scratch)
+            last_group = groups[j0 + n_columns - 1]
+            # One round for each group among the columns, and one more for the mirror image.
+            for group in range(groups[j0], last_group + 1 + (mirror and j0 > i0)):
+                flipped, inside = group > last_group, first_bits(n_columns)
+                if not flipped:
+                    start = max(group_ends[group - 1] - j0, 0) if group else 0
+                    inside &= first_bits(group_ends[group] - j0) & ~first_bits(start)
+                base = group * lists.n_targets - lists.first
 
+                # Few rows have a candidate, at random, so both loops avoid branching on it.
+                n_pending = np.uint64(0)
+                for i in range(n_rows):
+                    if flipped:
+                        limits = load(lists.limits, item(groups, i0 + i) * lists.n_targets + j0, TILE)
+                    else:
+                        limits = splat(item(lists.limits, base + i0 + i), TILE)
+                    found = bits(less(load(tile, i * TILE, TILE), limits)) & inside
+                    pending[n_pending, 0], pending[n_pending, 1] = i, found
+                    n_pending += np.uint64(found != 0)
+                e = np.uint64(0)
+                while e < n_pending:
+                    i, found = pending[e, 0], pending[e, 1]
+                    j = lowest_bit(found)
+                    pending[e, 1] = found = found & (found - 1)
+                    e += np.uint64(found == 0)
+                    target, row = (j0 + j, i0 + i) if flipped else (i0 + i, j0 + j)
+                    at = np.uint64(target + (item(groups, row) * lists.n_targets if flipped else base))
+                    key, count = item(tile, i * TILE + j), np.uint64(lists.counts[at])
+                    lists.keys[at, count], lists.rows[at, count] = key, row
+                    # A pruning may have lowered the limit since the mask was made.
+                    lists.counts[at] += (key < lists.limits[at]) & (row != item(own, target))
+                    if lists.counts[at] == capacity:
+                        _prune(left, right, target, lists, np.int64(at), (capacity + lists.k) // 2, scratch)
 
-@kernel
-def settle_nearest(left: Any, right: Any, start: int, stop: int, lists: Lists, scratch: Any) -> None:
-    """Cut some targets' lists to k rows, and name those rows by their index in the table."""
-    for i in range(start, stop):
-        for at in range(i - lists.first, len(lists.counts), lists.n_targets):
-            if lists.counts[at] > lists.k:
-                _prune(left, right, i, lists, at, lists.k, scratch)
-            for e in range(lists.counts[at]):
-                lists.rows[at, e] = right.ids[lists.rows[at, e]]
+    if j_stop == len(right.ids):
+        for i in range(i_start, i_stop):
+            for place in range(i - lists.first, len(lists.counts), lists.n_targets):
+                if lists.counts[place] > lists.k:
+                    _prune(left, right, i, lists, place, lists.k, scratch)
+                for entry in range(lists.counts[place]):
+                    lists.rows[place, entry] = right.ids[lists.rows[place, entry]]

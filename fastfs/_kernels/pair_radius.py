@@ -6,99 +6,122 @@ import numpy as np
 
 from fastfs._core.jit import helper, kernel
 from fastfs._kernels import simd
+from fastfs._kernels.neighbour_diffs import PIECE
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import TIE, exact_distance
+from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
 from fastfs._kernels.pair_nearest import first_bits
-from fastfs._kernels.simd import bits, less, load, lowest_bit, splat
+from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat
 
 # A radius taken from float32 tiles is this good. A row closer to it than that could fall on the
 # wrong side, which moves a score by more than 1e-6 only among few rows. There it is redone.
 _RADIUS_ERROR = 3e-7
 _FEW_ROWS = 2048
+_FLOAT32_STEP = 2.0**-22
+
+# The positions of a byte's set bits, to list a mask's rows without branches.
+_SET_BITS = np.array([sorted(range(8), key=lambda b: ~byte >> b & 1) for byte in range(256)], np.int32)
 
 
 class RadiusRule(NamedTuple):
     radius: float  # for all targets; NaN gives each its mean distance -/+ half a deviation
-    far: bool  # list the far rows too
     labels: np.ndarray  # float64 per row of right, padded to whole tiles
     hit_gap: float  # labels closer than this make a hit
 
 
-@helper
-def _radii(distances: np.ndarray, own: int, rule: RadiusRule) -> tuple[float, float]:
-    if rule.radius == rule.radius:
-        return rule.radius, rule.radius
-    distances[own] = total = squares = 0.0
-    for j in range(len(distances)):
-        total += distances[j]
-    distances[own] = mean = total / (len(distances) - 1)
-    for j in range(len(distances)):
-        squares += (distances[j] - mean) ** 2
-    half_deviation = 0.5 * np.sqrt(squares / (len(distances) - 1))
-    return mean - half_deviation, mean + half_deviation
+@kernel
+def fill_strip(left: Any, right: Any, i0: int, j0: int, tiles: Any, moments: Any, scratch: Any) -> None:
+    """Fill a row of tiles, and add each target's distances and their squares to ``moments``.
+
+    ``moments`` is (TILE, 2, 16): sixteen partial sums each. The targets are rows of right.
+    """
+    for w in range(len(tiles)):
+        tile, first = tiles[w], j0 + w * TILE
+        fill_tile(left, right, i0, first, tile, scratch)
+        for t in range(min(TILE, len(left.ids) - i0)):
+            if 0 <= left.ids[i0 + t] - first < TILE:
+                tile[t * TILE + left.ids[i0 + t] - first] = 0
+            for j in range(len(right.ids) - first, TILE):
+                tile[t * TILE + j] = 0
+            total, squares = load(moments, 32 * t, 16), load(moments, 32 * t + 16, 16)
+            for j in range(0, TILE, 16):
+                some = simd.convert(load(tile, t * TILE + j, 16), np.float64)
+                total, squares = simd.add(total, some), simd.add(squares, simd.mul(some, some))
+            simd.store(moments, 32 * t, total)
+            simd.store(moments, 32 * t + 16, squares)
 
 
 @helper
-def _confirm(left: Any, right: Any, i: int, distances: Any, radius: float, error: float) -> bool:
-    """Make the distances within ``error`` of the radius exact. Say if one is all but on it."""
-    n, on_edge = len(right.ids), False
-    for j0 in range(0, n, TILE):
-        gaps = simd.absolute(simd.sub(load(distances, j0, TILE), splat(radius, TILE)))
-        close = bits(less(gaps, splat(error, TILE))) & first_bits(n - j0)
-        while close:
-            j = j0 + lowest_bit(close)
-            close &= close - 1
-            distances[j] = exact_distance(left, right, i, j)
-            on_edge |= abs(distances[j] - radius) <= _RADIUS_ERROR * radius
-    return on_edge
+def _set_radii(radii: Any, t: int, total: float, squares: float, n: int, rule: RadiusRule) -> None:
+    mean = total / (n - 1)
+    half_deviation = 0.5 * np.sqrt(max(squares / (n - 1) - mean * mean, 0.0))
+    own_radius = rule.radius != rule.radius
+    radii[0, t] = (mean - half_deviation if own_radius else rule.radius) * (1 - TIE)
+    radii[1, t] = (mean + half_deviation if own_radius else rule.radius) * (1 + TIE)
 
 
 @kernel
-def split_by_radius(
-    left: Any,
-    right: Any,
-    i0: int,
-    own: np.ndarray,
-    tiles: np.ndarray,
-    rule: RadiusRule,
-    distances: np.ndarray,
-    members: np.ndarray,
-    starts: np.ndarray,
-    counts: np.ndarray,
+def mark_by_radius(
+    left: Any, right: Any, i0: int, tiles: Any, moments: Any, rule: RadiusRule, radii: Any, masks: Any
 ) -> None:
-    """List the near hits, near misses, far hits and far misses of the targets from i0 on.
+    """Mark the hits and misses that are near to, and far from, the targets of a strip.
 
-    ``tiles`` holds their distances to all of right, whose rows are in table order. Side s of
-    target t is ``members[starts[s, t]:][:counts[s, t]]``.
+    Bit b of ``masks[far, miss, target, w]`` stands for row 64 w + b. Far rows are marked only
+    if there is room for them. ``radii`` is (2, TILE) scratch.
     """
-    n, filled = len(right.ids), np.uint64(0)
-    for t in range(len(own)):
-        for index in range(len(tiles)):
-            row = simd.convert(load(tiles, (index * TILE + t) * TILE, TILE), np.float64)
-            simd.store(distances, index * TILE, row)
-        radii = _radii(distances[:n], own[t], rule)
-        distances[own[t]] = np.nan
-        error = left.slack[i0 + t] + left.relative * radii[1]
-        on_edge = False
-        for far in range(1 + rule.far):
-            on_edge |= _confirm(left, right, i0 + t, distances, radii[far], error)
-        if on_edge and n < _FEW_ROWS:
-            _confirm(left, right, i0 + t, distances, 0.0, np.inf)
-            radii = _radii(distances[:n], own[t], rule)
-            distances[own[t]] = np.nan
+    n, n_targets, hit_gap = len(right.ids), masks.shape[2], splat(rule.hit_gap, TILE)
+    for t in range(n_targets):
+        total, squares = simd.total(load(moments, 32 * t, 16)), simd.total(load(moments, 32 * t + 16, 16))
+        _set_radii(radii, t, total, squares, n, rule)
+    targets, rounded = first_bits(n_targets), True
+    while targets:
+        on_edge = 0
+        for w in range(len(tiles)):
+            j0, waiting = w * TILE, targets
+            labels = load(rule.labels, j0, TILE)
+            while waiting:
+                t = lowest_bit(waiting)
+                waiting &= waiting - 1
+                own, row = item(left.ids, i0 + t), load(tiles, (w * TILE + t) * TILE, TILE)
+                others = first_bits(n - j0) & ~(1 << (own - j0) if 0 <= own - j0 < TILE else 0)
+                gaps = simd.absolute(simd.sub(labels, splat(item(rule.labels, own), TILE)))
+                hits = bits(less(gaps, hit_gap))
+                for far in range(len(masks)):
+                    radius = item(radii, far * TILE + t)
+                    error = item(left.slack, i0 + t) + (left.relative + _FLOAT32_STEP) * radius
+                    below = bits(less(row, splat(np.float32(radius - error), TILE)))
+                    above = bits(less(splat(np.float32(radius + error), TILE), row))
+                    found, close = above if far else below, others & ~(below | above)
+                    while close:
+                        j = lowest_bit(close)
+                        close &= close - 1
+                        beyond = exact_distance(left, right, i0 + t, j0 + j) - radius
+                        found |= np.int64(beyond > 0 if far else beyond < 0) << j
+                        on_edge |= np.int64(abs(beyond) <= _RADIUS_ERROR * radius) << t
+                    masks[far, 0, t, w], masks[far, 1, t, w] = found & others & hits, found & others & ~hits
+        waiting = targets = on_edge if rounded and n < _FEW_ROWS else 0
+        rounded = False
+        while waiting:
+            t = lowest_bit(waiting)
+            waiting &= waiting - 1
+            total = squares = 0.0
+            for j in range(n):
+                distance = exact_distance(left, right, i0 + t, j) if j != left.ids[i0 + t] else 0.0
+                total, squares = total + distance, squares + distance * distance
+            _set_radii(radii, t, total, squares, n, rule)
 
-        label, hit_gap = splat(rule.labels[own[t]], TILE), splat(rule.hit_gap, TILE)
-        for side in range(len(counts)):
-            far, miss = side >> 1, side & 1
-            radius = splat(radii[far] * (1 + TIE if far else 1 - TIE), TILE)
-            starts[side, t] = filled
-            for j0 in range(0, n, TILE):
-                row = load(distances, j0, TILE)
-                found = bits(less(radius, row)) if far else bits(less(row, radius))
-                gaps = simd.absolute(simd.sub(load(rule.labels, j0, TILE), label))
-                found &= (bits(less(gaps, hit_gap)) ^ -miss) & first_bits(n - j0)
-                while found:
-                    members[filled] = j0 + lowest_bit(found)
-                    filled += np.uint64(1)
-                    found &= found - 1
-            counts[side, t] = np.int64(filled) - starts[side, t]
+
+@kernel
+def list_marked(masks: np.ndarray, members: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+    """List each mask's rows, in pieces that span PIECE rows. ``members`` has 8 places to spare."""
+    filled = 0
+    for piece in range(len(starts)):
+        for g in range(len(masks)):
+            starts[piece, g] = filled
+            for w in range(piece * PIECE // TILE, min((piece + 1) * PIECE // TILE, masks.shape[1])):
+                word = masks[g, w]
+                for shift in range(0, TILE, 8):
+                    byte = (word >> shift) & 255
+                    rows = simd.add(load(_SET_BITS, 8 * byte, 8), splat(np.int32(w * TILE + shift), 8))
+                    simd.store(members, filled, rows)
+                    filled += simd.count_bits(byte)
+            counts[piece, g] = filled - starts[piece, g]

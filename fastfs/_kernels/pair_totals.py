@@ -25,7 +25,7 @@ def sum_tiles(
                 for i in range(n_rows):
                     for j in range(TILE):
                         if j0 + j >= j_stop or (diagonal and j <= i):
-                            tile[i, j] = 0
+                            tile[i * TILE + j] = 0
             sums = zero = simd.splat(np.float32(0), TILE)
             for i in range(n_rows):
                 row = simd.maximum(simd.load(tile, i * TILE, TILE), zero)

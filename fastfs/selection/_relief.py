@@ -8,8 +8,8 @@ from sklearn.utils import ClassifierTags
 from fastfs._core.params import integer
 from fastfs._core.target import Target, read_target
 from fastfs._core.threads import Workers
+from fastfs._engines.neighbour_diffs import in_pieces
 from fastfs._engines.pair_tiles import nearest_by_group
-from fastfs._kernels.neighbour_diffs import Neighbourhoods
 from fastfs.selection._relief_base import Problem, ReliefBase
 
 
@@ -136,7 +136,7 @@ def _score_classes(problem: Problem, k: int, workers: Workers) -> np.ndarray:
         weights = priors[:, None] / (1 - priors[own])
         weights[own, places] = -1.0
         starts = (np.arange(len(priors))[:, None] * rows.shape[1] + places) * rows.shape[2]
-        sets = Neighbourhoods(
+        sets = in_pieces(
             np.tile(targets, len(priors)), weights.ravel(), starts.ravel(), counts.ravel(), rows.ravel()
         )
         total += problem.diffs.weigh(sets, problem.space.squared)[0]
@@ -152,8 +152,8 @@ def _score_quantity(problem: Problem, k: int, workers: Workers) -> np.ndarray:
         centres = np.repeat(targets, counts[0, 0])
         y_diffs = abs(y[centres] - y[members]) / np.ptp(y)
         starts, ones = np.arange(len(members)), np.ones(len(members), np.int32)
-        unlike += problem.diffs.weigh(Neighbourhoods(centres, y_diffs, starts, ones, members))
-        alike += problem.diffs.weigh(Neighbourhoods(centres, 1 - y_diffs, starts, ones, members))
+        unlike += problem.diffs.weigh(in_pieces(centres, y_diffs, starts, ones, members))
+        alike += problem.diffs.weigh(in_pieces(centres, 1 - y_diffs, starts, ones, members))
     return _mean_diff(*unlike) - _mean_diff(*alike)
 
 

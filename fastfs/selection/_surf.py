@@ -9,10 +9,10 @@ from fastfs._core.params import FLAG
 from fastfs._core.threads import spans
 from fastfs._engines.pair_space import whole_tiles
 from fastfs._engines.pair_sums import mean_pair_distance
-from fastfs._engines.pair_tiles import distance_strip
-from fastfs._kernels.neighbour_diffs import Neighbourhoods
+from fastfs._engines.pair_tiles import mark_neighbours
+from fastfs._engines.neighbour_diffs import from_masks
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_radius import RadiusRule, split_by_radius
+from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase
 
 
@@ -54,24 +54,19 @@ class _RadiusRelief(ReliefBase):
         labels = np.zeros(whole_tiles(n))
         labels[:n] = y.values
         hit_gap = 0.5 if y.n_classes else float(y.values.std(ddof=1))
-        rule = RadiusRule(self._radius(problem, right), bool(self.star), labels, hit_gap)
+        rule = RadiusRule(self._radius(problem, right), labels, hit_gap)
 
         def score_block(block: slice) -> np.ndarray:
             own = left.ids[block]
-            tiles = distance_strip(left, right, block.start, space.pair_cost)
-            members, distances = np.empty(len(own) * n, np.int32), np.empty(len(labels))
-            shape = (4 if self.star else 2, len(own))
-            starts, counts = np.empty(shape, np.int64), np.empty(shape, np.int32)
-            split_by_radius(left, right, block.start, own, tiles, rule, distances, members, starts, counts)
+            masks = mark_neighbours(left, right, block, rule, bool(self.star), space.pair_cost)
 
-            def misses_minus_hits(sides: slice) -> np.ndarray:
+            def misses_minus_hits(far: int) -> np.ndarray:
                 signs = np.repeat([-1.0, 1.0], len(own))
-                where = starts[sides].ravel(), counts[sides].ravel()
-                return problem.diffs.weigh(Neighbourhoods(np.tile(own, 2), signs, *where, members))
+                return problem.diffs.weigh(from_masks(np.tile(own, 2), signs, masks[far].reshape(len(signs), -1)))
 
-            scores = misses_minus_hits(slice(0, 2))[0]
+            scores = misses_minus_hits(0)[0]
             if self.star:
-                diffs, counted = misses_minus_hits(slice(2, 4))
+                diffs, counted = misses_minus_hits(1)
                 scores += counted - diffs if self._far_by_sameness else -diffs
             return scores
 

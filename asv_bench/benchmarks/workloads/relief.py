@@ -69,7 +69,8 @@ WORKLOADS = [
     beside_peer("ReliefF", "100 x 20", partial(classes, 100, 20)),
     beside_peer("MultiSURF", "10,000 x 200", partial(classes, 10_000, 200), 6),
     beside_peer("MultiSURF", "2,000 x 10,000 genotypes", partial(genotypes, 2000, 10_000), 50),
-    beside_peer("MultiSURF", "13,003 x 31", partial(classes, 13_003, 31)),
+    # Here the peer's scores are 2e-4 from a float64 reference.
+    beside_peer("MultiSURF", "13,003 x 31", partial(classes, 13_003, 31), tolerance=3e-4),
     beside_peer("SURF", "5,000 x 333", partial(classes, 5000, 333), tolerance=2e-3),
     beside_clean("ReliefF", "5% missing", with_gaps),
     beside_clean("ReliefF", "half nominal", half_nominal),
