@@ -1,9 +1,27 @@
 """Fast feature selection and extraction with a scikit-learn API."""
 
-from fastfs.selection._relief import Relief, ReliefF
-from fastfs.selection._surf import SURF, MultiSURF
-from fastfs.selection._turf import TuRF
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
 
-__all__ = ["SURF", "MultiSURF", "Relief", "ReliefF", "TuRF"]
+# A name's module is imported on first use, so that a program pays only for what it calls.
+_MODULES = {
+    "selection._relief": ["Relief", "ReliefF"],
+    "selection._surf": ["SURF", "MultiSURF"],
+    "selection._turf": ["TuRF"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastfs' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"fastfs.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -61,7 +61,9 @@ def read_cells(cells: np.ndarray, name: str, nominal: bool = False) -> Column:
     return Column(values[places], kind)
 
 
-def _read_levels(levels: list[Any], counts: np.ndarray, name: str, nominal: bool) -> tuple[Any, str]:
+def _read_levels(
+    levels: list[Any], counts: np.ndarray, name: str, nominal: bool
+) -> tuple[Any, str]:
     if levels and all(isinstance(cell, bool | np.bool_) for cell in levels):
         return levels, "flag"
     if levels and all(isinstance(cell, _TIMES) for cell in levels):

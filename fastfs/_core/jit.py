@@ -65,7 +65,9 @@ def by_layout(generic: Callable[..., Any], **options: Any) -> Any:
     """
     bodies = functools.singledispatch(generic)
 
-    @overload(generic, strict=False, jit_options={"no_cfunc_wrapper": True, **options, **_OPTIONS})
+    jit_options: Any = {"no_cfunc_wrapper": True, **options, **_OPTIONS}
+
+    @overload(generic, strict=False, jit_options=jit_options)
     def pick(*arguments: Any) -> Any:
         return bodies.dispatch(arguments[0].instance_class)
 

@@ -88,10 +88,10 @@ def count_threads(n_jobs: int | None) -> int:
     return max(min(cores, int(limit)), 1) if limit.isdigit() else cores
 
 
-def spans(total: int, size: int) -> list[slice]:
+def spans(total: int, size: float) -> list[slice]:
     """Cut ``range(total)`` into slices of ``size``. No cut may depend on the thread count."""
-    size = max(int(size), 1)
-    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
+    step = max(int(size), 1)
+    return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 
 
 @dataclass(frozen=True)

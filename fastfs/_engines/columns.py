@@ -102,7 +102,9 @@ def _ranges(X: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray, np
         return part
 
     def fold(part: tuple[np.ndarray, ...]) -> None:
-        for combine, whole, piece in zip((np.minimum, np.maximum, np.add), ranges, part, strict=True):
+        for combine, whole, piece in zip(
+            (np.minimum, np.maximum, np.add), ranges, part, strict=True
+        ):
             combine(whole, piece, out=whole)
 
     ranges = blank()

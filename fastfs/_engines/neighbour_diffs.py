@@ -38,7 +38,9 @@ class ColumnDiffs:
         if not isinstance(space, DenseSpace):
             return
         if len(space.columns):
-            self._add_numbers(space.columns, space.values, space.low, space.scale, space.numeric_gaps)
+            self._add_numbers(
+                space.columns, space.values, space.low, space.scale, space.numeric_gaps
+            )
         for codes in space.codes:
             if codes.values.dtype == np.uint8:
                 cells = pad_columns(codes.values, CODE_WIDTH).reshape(space.n_rows, -1, CODE_WIDTH)
@@ -69,7 +71,9 @@ class ColumnDiffs:
         dense = isinstance(self.space, DenseSpace)
         n_tasks = -(-n_members // (_TASK_MEMBERS if dense else _TASK_MEMBERS // 16))
         blocks = [
-            Neighbourhoods(*(np.ascontiguousarray(field[..., some]) for field in sets[:4]), sets.members)  # type: ignore
+            Neighbourhoods(
+                *(np.ascontiguousarray(field[..., some]) for field in sets[:4]), sets.members
+            )  # type: ignore
             for some in spans(len(sets.targets), -(-len(sets.targets) // n_tasks))
         ]
         if not dense:

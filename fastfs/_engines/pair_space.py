@@ -87,7 +87,9 @@ class DenseSpace:
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:
         """Lay out some rows. With ``screening``, tiles need only rule candidates out."""
-        panels, slack, relative = self._pack_numbers(ids, workers, screening and self._coarse_suffices)
+        panels, slack, relative = self._pack_numbers(
+            ids, workers, screening and self._coarse_suffices
+        )
         n_columns = int(np.count_nonzero(self.scale)) + sum(len(c.columns) for c in self.codes)
         coded = [(c.values, c.n_levels) for c in self.codes]
         planes = _pack_planes(coded, self.nominal_gaps, ids)
@@ -111,7 +113,9 @@ class DenseSpace:
         p, n_padded = len(self.scale), whole_tiles(len(ids))
         words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES))
         sums, sizes = np.zeros((2, n_padded))
-        centre, scale = (self.low, self.scale * COARSE_TOP) if coarse else (self._centre, self.scale)
+        centre, scale = (
+            (self.low, self.scale * COARSE_TOP) if coarse else (self._centre, self.scale)
+        )
 
         def pack(rows: slice) -> None:
             out = words[rows.start // LANES :], sums[rows], sizes[rows]

@@ -7,8 +7,8 @@ import numpy as np
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.pair_space import DenseSpace, Space, aligned
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_totals import sum_exact, sum_tiles
 from fastfs._kernels.pair_metrics import SCRATCH
+from fastfs._kernels.pair_totals import sum_exact, sum_tiles
 
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
@@ -31,7 +31,7 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
 
 
 def sum_distances(left: Any, right: Any, root: bool, pair_cost: float, workers: Workers) -> float:
-    """Sum the distances, or their roots, from left to right; over distinct pairs if they are one."""
+    """Sum the distances, or their roots, from left to right; each pair once if they are one."""
     m, n, mirror = len(left.ids), len(right.ids), left is right
     side = TILE * max(int(min(np.sqrt(2e7 / pair_cost), max(m, n) / 12)) // TILE, 1)
     tasks = [
@@ -42,7 +42,9 @@ def sum_distances(left: Any, right: Any, root: bool, pair_cost: float, workers: 
     ]
 
     def add_up(bounds: tuple[int, ...]) -> float:
-        return sum_tiles(left, right, bounds, mirror, root, aligned((TILE * TILE,)), np.empty(SCRATCH))
+        return sum_tiles(
+            left, right, bounds, mirror, root, aligned((TILE * TILE,)), np.empty(SCRATCH)
+        )
 
     return sum(workers.map(add_up, tasks, m * n * pair_cost, label="distances"))
 

@@ -45,7 +45,7 @@ def nearest_by_group(
 def search_nearest(
     left: Any, right: Any, own: Any, groups: Any, k: int, pair_cost: float, workers: Workers
 ) -> Iterator[Nearest]:
-    """Search packed rows. ``groups`` is sorted, and ``own`` places each target in right, or is -1."""
+    """Search packed rows. ``groups`` is sorted, and ``own`` is each target's row in right or -1."""
     n, n_targets = len(right.ids), len(left.ids)
     sizes = np.bincount(groups)
     group_ends, k = np.cumsum(sizes), int(min(k, sizes.max()))
@@ -70,7 +70,11 @@ def search_nearest(
 
         def collect(i: slice, j: slice) -> None:
             bounds = (targets.start + i.start, targets.start + i.stop, j.start, j.stop)
-            buffers = aligned((TILE * TILE,)), np.empty(max(SCRATCH, capacity)), np.empty((TILE, 2), np.int64)
+            buffers = (
+                aligned((TILE * TILE,)),
+                np.empty(max(SCRATCH, capacity)),
+                np.empty((TILE, 2), np.int64),
+            )
             collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, *buffers)
 
         count = targets.stop - targets.start
@@ -120,7 +124,7 @@ def _in_waves(
 def mark_neighbours(
     left: Any, right: Any, targets: slice, rule: RadiusRule, far: bool, pair_cost: float
 ) -> np.ndarray:
-    """Masks of the near (and far) hits and misses of up to TILE targets, which are rows of right."""
+    """Masks of the near (and far) hits and misses of up to TILE targets, all rows of right."""
     n_tiles, i0 = whole_tiles(len(right.ids)) // TILE, targets.start
     tiles, scratch = aligned((n_tiles, TILE * TILE), zeroed=False), np.empty(SCRATCH)
     moments = aligned((TILE, 2, 16), np.float64)

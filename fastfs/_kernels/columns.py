@@ -19,7 +19,12 @@ def update_ranges(X: np.ndarray, low: np.ndarray, high: np.ndarray, n_missing: n
 
 @kernel
 def code_three_levels(
-    X: np.ndarray, low: np.ndarray, high: np.ndarray, slack: np.ndarray, codes: np.ndarray, off: np.ndarray
+    X: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    slack: np.ndarray,
+    codes: np.ndarray,
+    off: np.ndarray,
 ) -> None:
     """Code each column's lowest value 0, its highest 1 and the one midway 2.
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import inline, inline_by_layout, helper, kernel
+from fastfs._core.jit import helper, inline, inline_by_layout, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.columns import MISSING_CODE
 from fastfs._kernels.pair_metrics import sparse_diff
@@ -92,7 +92,11 @@ def _(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int)
             gaps = simd.where(simd.equal(other, missing), add(gaps, one), gaps)
     else:
         for e in range(start, stop):
-            same = simd.where(simd.equal(own, load(slab, item(members, e) * CODE_WIDTH, own)), add(same, one), same)
+            same = simd.where(
+                simd.equal(own, load(slab, item(members, e) * CODE_WIDTH, own)),
+                add(same, one),
+                same,
+            )
     count, absent = simd.sub(splat(np.uint8(stop - start), own), gaps), simd.equal(own, missing)
     total = simd.where(absent, zero, simd.sub(count, same))
     return convert(total, np.float32), convert(simd.where(absent, zero, count), np.float32)
@@ -100,12 +104,20 @@ def _(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int)
 
 @helper
 def _add_weighted(out: np.ndarray, weight: float, values: Any) -> None:
-    store(out, 0, add(load(out, 0, values), mul(splat(weight, values), convert(values, np.float64))))
+    store(
+        out, 0, add(load(out, 0, values), mul(splat(weight, values), convert(values, np.float64)))
+    )
 
 
 @kernel
 def dense_diffs(
-    slabs: Slabs, first: int, sets: Neighbourhoods, squared: bool, sums: Any, coverage: Any, partial: Any
+    slabs: Slabs,
+    first: int,
+    sets: Neighbourhoods,
+    squared: bool,
+    sums: Any,
+    coverage: Any,
+    partial: Any,
 ) -> None:
     """Add up weight * mean diff over the sets, and the weights of those that have the column.
 
@@ -120,7 +132,9 @@ def dense_diffs(
                 starts, counts = sets.starts[piece], sets.counts[piece]
                 for g in range(g0, min(g0 + BATCH, len(sets.targets))):
                     start, size, target = item(starts, g), item(counts, g), item(sets.targets, g)
-                    total, count = _sum_diffs(slabs, slab, target, sets.members, start, start + size)
+                    total, count = _sum_diffs(
+                        slabs, slab, target, sets.members, start, start + size
+                    )
                     at = (g - g0) * slabs.cells.shape[2]
                     if piece:
                         total = add(total, load(partial[0], at, total))
@@ -131,7 +145,9 @@ def dense_diffs(
                         continue
                     one = splat(np.float32(1), count)
                     mean = simd.div(total, simd.maximum(count, one))
-                    _add_weighted(sums[index], sets.weights[g], mul(mean, mean) if squared else mean)
+                    _add_weighted(
+                        sums[index], sets.weights[g], mul(mean, mean) if squared else mean
+                    )
                     _add_weighted(coverage[index], sets.weights[g], simd.minimum(count, one))
 
 

@@ -28,7 +28,7 @@ TIE = 1e-11  # distances this close, relative to their size, differ by rounding 
 
 @by_layout
 def fill_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
-    """Set entry (i, j) of a flat tile to the distance from row ``i0 + i`` of left to row ``j0 + j`` of right."""
+    """Set a flat tile to the distances from left's rows from i0 on to right's from j0 on."""
 
 
 @by_layout

@@ -144,7 +144,9 @@ def collect_nearest(
                 n_pending = np.uint64(0)
                 for i in range(n_rows):
                     if flipped:
-                        limits = load(lists.limits, item(groups, i0 + i) * lists.n_targets + j0, TILE)
+                        limits = load(
+                            lists.limits, item(groups, i0 + i) * lists.n_targets + j0, TILE
+                        )
                     else:
                         limits = splat(item(lists.limits, base + i0 + i), TILE)
                     found = bits(less(load(tile, i * TILE, TILE), limits)) & inside
@@ -157,13 +159,23 @@ def collect_nearest(
                     pending[e, 1] = found = found & (found - 1)
                     e += np.uint64(found == 0)
                     target, row = (j0 + j, i0 + i) if flipped else (i0 + i, j0 + j)
-                    at = np.uint64(target + (item(groups, row) * lists.n_targets if flipped else base))
+                    at = np.uint64(
+                        target + (item(groups, row) * lists.n_targets if flipped else base)
+                    )
                     key, count = item(tile, i * TILE + j), np.uint64(lists.counts[at])
                     lists.keys[at, count], lists.rows[at, count] = key, row
                     # A pruning may have lowered the limit since the mask was made.
                     lists.counts[at] += (key < lists.limits[at]) & (row != item(own, target))
                     if lists.counts[at] == capacity:
-                        _prune(left, right, target, lists, np.int64(at), (capacity + lists.k) // 2, scratch)
+                        _prune(
+                            left,
+                            right,
+                            target,
+                            lists,
+                            np.int64(at),
+                            (capacity + lists.k) // 2,
+                            scratch,
+                        )
 
     if j_stop == len(right.ids):
         for i in range(i_start, i_stop):

@@ -19,7 +19,9 @@ _FEW_ROWS = 2048
 _FLOAT32_STEP = 2.0**-22
 
 # The positions of a byte's set bits, to list a mask's rows without branches.
-_SET_BITS = np.array([sorted(range(8), key=lambda b: ~byte >> b & 1) for byte in range(256)], np.int32)
+_SET_BITS = np.array(
+    [sorted(range(8), key=lambda b: ~byte >> b & 1) for byte in range(256)], np.int32
+)
 
 
 class RadiusRule(NamedTuple):
@@ -29,7 +31,9 @@ class RadiusRule(NamedTuple):
 
 
 @kernel
-def fill_strip(left: Any, right: Any, i0: int, j0: int, tiles: Any, moments: Any, scratch: Any) -> None:
+def fill_strip(
+    left: Any, right: Any, i0: int, j0: int, tiles: Any, moments: Any, scratch: Any
+) -> None:
     """Fill a row of tiles, and add each target's distances and their squares to ``moments``.
 
     ``moments`` is (TILE, 2, 16): sixteen partial sums each. The targets are rows of right.
@@ -61,7 +65,14 @@ def _set_radii(radii: Any, t: int, total: float, squares: float, n: int, rule: R
 
 @kernel
 def mark_by_radius(
-    left: Any, right: Any, i0: int, tiles: Any, moments: Any, rule: RadiusRule, radii: Any, masks: Any
+    left: Any,
+    right: Any,
+    i0: int,
+    tiles: Any,
+    moments: Any,
+    rule: RadiusRule,
+    radii: Any,
+    masks: Any,
 ) -> None:
     """Mark the hits and misses that are near to, and far from, the targets of a strip.
 
@@ -70,7 +81,10 @@ def mark_by_radius(
     """
     n, n_targets, hit_gap = len(right.ids), masks.shape[2], splat(rule.hit_gap, TILE)
     for t in range(n_targets):
-        total, squares = simd.total(load(moments, 32 * t, 16)), simd.total(load(moments, 32 * t + 16, 16))
+        total, squares = (
+            simd.total(load(moments, 32 * t, 16)),
+            simd.total(load(moments, 32 * t + 16, 16)),
+        )
         _set_radii(radii, t, total, squares, n, rule)
     targets, rounded = first_bits(n_targets), True
     while targets:
@@ -97,7 +111,10 @@ def mark_by_radius(
                         beyond = exact_distance(left, right, i0 + t, j0 + j) - radius
                         found |= np.int64(beyond > 0 if far else beyond < 0) << j
                         on_edge |= np.int64(abs(beyond) <= _RADIUS_ERROR * radius) << t
-                    masks[far, 0, t, w], masks[far, 1, t, w] = found & others & hits, found & others & ~hits
+                    masks[far, 0, t, w], masks[far, 1, t, w] = (
+                        found & others & hits,
+                        found & others & ~hits,
+                    )
         waiting = targets = on_edge if rounded and n < _FEW_ROWS else 0
         rounded = False
         while waiting:
@@ -111,7 +128,9 @@ def mark_by_radius(
 
 
 @kernel
-def list_marked(masks: np.ndarray, members: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+def list_marked(
+    masks: np.ndarray, members: np.ndarray, starts: np.ndarray, counts: np.ndarray
+) -> None:
     """List each mask's rows, in pieces that span PIECE rows. ``members`` has 8 places to spare."""
     filled = 0
     for piece in range(len(starts)):
@@ -121,7 +140,9 @@ def list_marked(masks: np.ndarray, members: np.ndarray, starts: np.ndarray, coun
                 word = masks[g, w]
                 for shift in range(0, TILE, 8):
                     byte = (word >> shift) & 255
-                    rows = simd.add(load(_SET_BITS, 8 * byte, 8), splat(np.int32(w * TILE + shift), 8))
+                    rows = simd.add(
+                        load(_SET_BITS, 8 * byte, 8), splat(np.int32(w * TILE + shift), 8)
+                    )
                     simd.store(members, filled, rows)
                     filled += simd.count_bits(byte)
             counts[piece, g] = filled - starts[piece, g]

@@ -103,7 +103,9 @@ def item(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, args[0], args[1], 1)
-        return builder.load(builder.bitcast(address, context.get_data_type(array.dtype).as_pointer()))
+        return builder.load(
+            builder.bitcast(address, context.get_data_type(array.dtype).as_pointer())
+        )
 
     return array.dtype(array, types.intp), emit
 

@@ -46,7 +46,9 @@ class Selector(SelectorMixin, Estimator):
         X = self._new_rows(X)
         if not self._takes_missing and not is_frame(X) and X.dtype.kind == "f":
             read_table(X).require_finite()
-        return take_columns(X, np.flatnonzero(self.support_))
+        kept = take_columns(X, np.flatnonzero(self.support_))
+        # scikit-learn expects arrays from a selector that was fitted on one.
+        return np.asarray(kept) if self._labels is None and is_frame(X) else kept
 
     def _summarise(self, order: np.ndarray, **per_column: np.ndarray) -> Summary:
         labels = self._labels or [f"x{j}" for j in range(self.n_features_in_)]
@@ -68,7 +70,9 @@ class ScoringSelector(Selector):
             return resolve_count("n_features_to_select", self.n_features_to_select, n_columns)
         return min(_DEFAULT_COUNT, n_columns) if getattr(self, "threshold", None) is None else None
 
-    def _keep_best(self, table: Table, scores: np.ndarray, order: np.ndarray, count: int | None) -> None:
+    def _keep_best(
+        self, table: Table, scores: np.ndarray, order: np.ndarray, count: int | None
+    ) -> None:
         """Store the scores, and keep the first ``count`` of ``order`` that reach the threshold."""
         self.feature_importances_ = scores
         self.ranking_ = np.empty(len(scores), np.intp)
@@ -78,7 +82,9 @@ class ScoringSelector(Selector):
         if threshold is not None:
             order = order[scores[order] >= threshold]
             if not len(order):
-                message = f"No column reaches threshold={threshold}; the best has {scores.max():.3g}."
+                message = (
+                    f"No column reaches threshold={threshold}; the best has {scores.max():.3g}."
+                )
                 warnings.warn(message, UserWarning, stacklevel=3)
         self._keep(table, order)
 

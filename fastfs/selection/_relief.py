@@ -131,13 +131,19 @@ def _score_classes(problem: Problem, k: int, workers: Workers) -> np.ndarray:
     codes = problem.y.values
     priors = np.bincount(codes) / len(codes)
     total = np.zeros(len(problem.n_scored))
-    for targets, rows, counts in nearest_by_group(problem.space, codes, k, workers, problem.targets):
+    for targets, rows, counts in nearest_by_group(
+        problem.space, codes, k, workers, problem.targets
+    ):
         own, places = codes[targets], np.arange(len(targets))
         weights = priors[:, None] / (1 - priors[own])
         weights[own, places] = -1.0
         starts = (np.arange(len(priors))[:, None] * rows.shape[1] + places) * rows.shape[2]
         sets = in_pieces(
-            np.tile(targets, len(priors)), weights.ravel(), starts.ravel(), counts.ravel(), rows.ravel()
+            np.tile(targets, len(priors)),
+            weights.ravel(),
+            starts.ravel(),
+            counts.ravel(),
+            rows.ravel(),
         )
         total += problem.diffs.weigh(sets, problem.space.squared)[0]
     return total / problem.n_scored
@@ -147,7 +153,9 @@ def _score_quantity(problem: Problem, k: int, workers: Workers) -> np.ndarray:
     """P(the column differs | y differs) - P(the column differs | y is alike), among neighbours."""
     y, one_group = problem.y.values, np.zeros(len(problem.y.values), np.intp)
     unlike, alike = np.zeros((2, 2, len(problem.n_scored)))
-    for targets, rows, counts in nearest_by_group(problem.space, one_group, k, workers, problem.targets):
+    for targets, rows, counts in nearest_by_group(
+        problem.space, one_group, k, workers, problem.targets
+    ):
         members = rows[0, : len(targets), : counts[0, 0]].ravel()
         centres = np.repeat(targets, counts[0, 0])
         y_diffs = abs(y[centres] - y[members]) / np.ptp(y)

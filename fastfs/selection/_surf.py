@@ -7,10 +7,10 @@ import numpy as np
 
 from fastfs._core.params import FLAG
 from fastfs._core.threads import spans
+from fastfs._engines.neighbour_diffs import from_masks
 from fastfs._engines.pair_space import whole_tiles
 from fastfs._engines.pair_sums import mean_pair_distance
 from fastfs._engines.pair_tiles import mark_neighbours
-from fastfs._engines.neighbour_diffs import from_masks
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase
@@ -62,7 +62,9 @@ class _RadiusRelief(ReliefBase):
 
             def misses_minus_hits(far: int) -> np.ndarray:
                 signs = np.repeat([-1.0, 1.0], len(own))
-                return problem.diffs.weigh(from_masks(np.tile(own, 2), signs, masks[far].reshape(len(signs), -1)))
+                return problem.diffs.weigh(
+                    from_masks(np.tile(own, 2), signs, masks[far].reshape(len(signs), -1))
+                )
 
             scores = misses_minus_hits(0)[0]
             if self.star:
@@ -72,7 +74,9 @@ class _RadiusRelief(ReliefBase):
 
         total = np.zeros(len(problem.n_scored))
         cost = len(left.ids) * n * (1 + 2 * space.pair_cost)
-        workers.run(score_block, spans(len(left.ids), TILE), cost, fold=total.__iadd__, label="rows")
+        workers.run(
+            score_block, spans(len(left.ids), TILE), cost, fold=total.__iadd__, label="rows"
+        )
         return total / problem.n_scored
 
 

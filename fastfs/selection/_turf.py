@@ -110,7 +110,9 @@ class TuRF(ScoringSelector):
                 scores[left] = selector.feature_importances_
                 ranks = getattr(selector, "ranking_", -scores[left])
                 order[:n_left] = left[np.argsort(ranks, kind="stable")]
-                passing = n_left if self.threshold is None else (scores[left] >= self.threshold).sum()
+                passing = (
+                    n_left if self.threshold is None else (scores[left] >= self.threshold).sum()
+                )
                 surplus = n_left - max(min(wanted, passing), 1)
                 if surplus == 0:
                     break
@@ -128,5 +130,11 @@ class TuRF(ScoringSelector):
         handed_down = {"n_jobs": self.n_jobs, "random_state": self.random_state}
         settings = {name: value for name, value in handed_down.items() if value is not None}
         if isinstance(selector, ScoringSelector):
-            settings |= {"n_features_to_select": 1.0, "threshold": None, "discrete_features": nominal}
-        return selector.set_params(**{k: v for k, v in settings.items() if k in selector.get_params()})
+            settings |= {
+                "n_features_to_select": 1.0,
+                "threshold": None,
+                "discrete_features": nominal,
+            }
+        return selector.set_params(
+            **{k: v for k, v in settings.items() if k in selector.get_params()}
+        )

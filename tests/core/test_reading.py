@@ -1,0 +1,117 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import sparse
+
+from fastfs._core.table import read_table
+from fastfs._core.target import read_target
+from fastfs._core.threads import Workers
+from fastfs._engines.columns import profile_columns
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "nominal"),
+    [
+        ([1, "2.5", None, Decimal(4)], [1, 2.5, NAN, 4], False),
+        ([" 1e3", "2 ", "", pd.NA], [1000, 2, NAN, NAN], False),
+        (["b", "a ", " ", "a"], [1, 0, NAN, 0], True),
+        (["01234", "20095", "01234", "99999"], [0, 1, 0, 2], True),
+        ([True, None, False, True], [1, NAN, 0, 1], True),
+        (
+            [datetime.date(1970, 1, 2), pd.NaT, datetime.date(1970, 1, 1), None],
+            [86400, NAN, 0, NAN],
+            False,
+        ),
+    ],
+)
+def test_object_columns(cells, values, nominal):
+    table = read_table(pd.DataFrame({"a": pd.Series(cells, dtype=object)}))
+    np.testing.assert_array_equal(table.values[:, 0], values)
+    assert table.nominal[0] == nominal
+
+
+@pytest.mark.parametrize(
+    "cells", [["1,5", "2,25", "3,0"], ["$3", "$4", "$5"], ["?", "?", "?", "1", "2"]]
+)
+def test_spelled_numbers_are_refused_unless_declared(cells):
+    frame = pl.DataFrame({"price": cells})
+    with pytest.raises(ValueError, match="'price'"):
+        read_table(frame)
+    assert read_table(frame, ["price"]).nominal[0]
+
+
+def test_nulls_in_every_kind_of_column():
+    frame = pl.DataFrame(
+        {
+            "flag": [True, None],
+            "count": [1, None],
+            "text": ["a", None],
+            "day": [datetime.date(2020, 1, 1), None],
+            "kind": pl.Series(["a", None], dtype=pl.Categorical),
+            "stamp": [datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC), None],
+            "time": [datetime.time(3), None],
+            "money": [Decimal("1.5"), None],
+        }
+    )
+    for given in (frame, frame.to_pandas(), frame.to_pandas(use_pyarrow_extension_array=True)):
+        table = read_table(given)
+        np.testing.assert_array_equal(np.isnan(table.values), [[False] * 8, [True] * 8])
+        assert table.nominal.tolist() == [True, False, True, False, True, False, False, False]
+
+
+def test_numbers_are_not_copied():
+    X = np.asfortranarray(np.ones((5, 3), np.int8))
+    assert read_table(X).values is X
+    assert np.shares_memory(read_table(pd.DataFrame(X, copy=False)).values, X)
+
+
+def test_masked_cells_are_missing():
+    assert np.isnan(read_table(np.ma.masked_equal([[1, -999]], -999)).values[0, 1])
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_nominal_columns(form):
+    columns = {
+        "genotype": [0, 1, 2, 1, 0], "tenths": [0.1, 0.2, 0.3, 0.1, NAN], "signs": [-1, 0, 1, 0, 0],
+        "flag": [5, 9, 5, 9, 5], "uneven": [0, 1, 3, 1, 0], "rating": [1, 2, 3, 4, 1],
+    }  # fmt: skip
+    X = form(np.array(list(columns.values())).T)
+
+    def nominal(declared):
+        return np.flatnonzero(profile_columns(read_table(X, declared), Workers()).nominal).tolist()
+
+    assert nominal("auto") == [0, 1, 2, 3]
+    assert nominal([-1]) == nominal([False] * 5 + [True]) == [5]
+    assert (nominal(True), nominal(False)) == (list(range(6)), [])
+    for wrong in ([True, False], [6], ["rating"]):
+        with pytest.raises(ValueError, match="discrete_features"):
+            nominal(wrong)
+
+
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (["a", "b"], "classification"),
+        ([True, False], "classification"),
+        (pd.Series([0.5, 1.5], dtype="category"), "classification"),
+        ([10.0, 30.0, 10.0], "classification"),
+        (np.repeat(np.arange(1, 41), 2), "classification"),
+        (np.repeat(np.arange(18, 60), 2), "regression"),
+        (np.append(np.arange(30), 0), "regression"),
+        ([1, 2, 3], "regression"),
+        ([0.5, 0.5, 1.5], "regression"),
+    ],
+)
+def test_task(y, task):
+    assert read_target(y, len(y)).task == task
+
+
+def test_a_quantity_read_as_text_is_refused():
+    with pytest.raises(ValueError, match="y is text"):
+        read_target([f"{i},5" for i in range(50)], 50)

@@ -1,0 +1,49 @@
+import threading
+
+import numba
+import pytest
+
+from fastfs._core import jit, limits
+from fastfs._core.threads import Workers, count_threads
+
+
+def test_thread_count_follows_omp_num_threads(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert (count_threads(None), count_threads(3), count_threads(-1000)) == (1, 3, 1)
+
+
+def test_small_jobs_stay_on_the_calling_thread():
+    assert set(Workers(4).map(lambda _: threading.get_ident(), range(50), cost=10)) == {
+        threading.get_ident()
+    }
+
+
+def test_large_jobs_use_threads_and_fold_in_order():
+    together = threading.Barrier(3, timeout=20)
+    assert Workers(3).map(lambda i: (together.wait(), i)[1], range(30), cost=1e9) == list(range(30))
+
+
+def test_an_error_in_any_block_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        Workers(3).run(lambda i: 1 / (i - 17), range(100), cost=1e9)
+
+
+def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
+    real = numba.njit
+
+    def no_cache(cache=False, **options):
+        if cache:
+            raise RuntimeError("cannot cache function: no locator available")
+        return real(**options)
+
+    def double(x):
+        return 2 * x
+
+    double.__module__ = jit.__name__
+    monkeypatch.setattr(numba, "njit", no_cache)
+    assert jit.kernel(double)(4) == 8
+
+
+def test_a_job_too_large_is_refused_with_its_size():
+    with pytest.raises(MemoryError, match=r"needs 1,000,000\.0 GB.*Sample"):
+        limits.require_memory(1e15, "It", "Sample the rows.")

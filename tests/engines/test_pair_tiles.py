@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from fastfs._core.table import read_table
+from fastfs._core.threads import Workers
+from fastfs._engines import pair_tiles
+from fastfs._engines.columns import profile_columns
+from fastfs._engines.pair_space import range_space
+from fastfs._engines.pair_sums import mean_pair_distance
+from tests.reference.relief import diffs_and_distances, nearest
+
+EDGES = st.sampled_from([2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 193])
+KINDS = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
+    "ratings": lambda rng, shape: rng.integers(0, 5, shape) / 10,
+    "genotypes": lambda rng, shape: rng.integers(0, 3, shape) * 1.0,
+    "duplicates": lambda rng, shape: rng.normal(size=(4, shape[1]))[rng.integers(0, 4, shape[0])],
+    "tight clusters": lambda rng, shape: (
+        rng.integers(0, 2, (shape[0], 1)) + rng.normal(0, 1e-7, shape)
+    ),
+    "sorted": lambda rng, shape: np.sort(rng.normal(size=shape), axis=0),
+}
+
+
+def space_of(X, squared=False, declared="auto"):
+    profile = profile_columns(read_table(X, declared), Workers())
+    return range_space(profile, Workers(), squared), profile.nominal
+
+
+def assert_nearest(space, distances, groups, k, targets=None):
+    rows, seen = np.arange(len(groups)), []
+    for found in pair_tiles.nearest_by_group(space, groups, k, Workers(2), targets):
+        seen += found.targets.tolist()
+        for t, i in enumerate(found.targets):
+            for g in range(groups.max() + 1):
+                expected = nearest(distances[i], rows[(groups == g) & (rows != i)], k)
+                assert found.rows[g, t, : found.counts[g, t]].tolist() == sorted(expected)
+    assert sorted(seen) == list(rows if targets is None else targets)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kind", KINDS)
+@given(
+    n=EDGES,
+    p=EDGES,
+    k=st.sampled_from([1, 10, 40]),
+    squared=st.booleans(),
+    gaps=st.sampled_from([0, 0, 0.1, 0.7]),
+    seed=st.integers(0, 99),
+)
+def test_neighbours_are_exact_at_every_tile_edge(form, kind, n, p, k, squared, gaps, seed):
+    rng = np.random.default_rng(seed)
+    X = KINDS[kind](rng, (n, p - 1))
+    X[:, : seed % 3] = rng.integers(0, 2, X[:, : seed % 3].shape)
+    X[rng.random(X.shape) < gaps] = np.nan
+    groups = rng.permutation(n) % (1 + seed % 4)
+    space, nominal = space_of(form(X), squared)
+    targets = np.arange(0, n, 3) if seed % 5 == 0 else None
+    assert_nearest(space, diffs_and_distances(X, nominal, 1 + squared)[1], groups, k, targets)
+
+
+def test_many_blocks_batches_and_levels(rng, monkeypatch):
+    monkeypatch.setattr(pair_tiles, "_TASK_COST", 1)
+    X = np.column_stack([rng.normal(size=(700, 3)), rng.integers(0, [4, 17, 600], (700, 3))])
+    X[rng.random(X.shape) < 0.03] = np.nan
+    space, nominal = space_of(X, declared=[3, 4, 5])
+    distances = diffs_and_distances(X, nominal)[1]
+    assert_nearest(space, distances, rng.integers(0, 3, 700), 5)
+    monkeypatch.setattr(pair_tiles, "_LIST_BYTES", 200_000)
+    assert_nearest(space, distances, rng.integers(0, 9, 700), 3)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("n", [40, 301])
+def test_mean_distance(rng, n, gaps):
+    X = np.column_stack([rng.normal(size=(n, 9)), rng.integers(0, 3, (n, 5))])
+    X[rng.random(X.shape) < gaps] = np.nan
+    space, nominal = space_of(X)
+    expected = diffs_and_distances(X, nominal)[1][np.triu_indices(n, 1)].mean()
+    found = mean_pair_distance(space, space.pack(np.arange(n), Workers()), Workers())
+    assert found == pytest.approx(expected, rel=1e-7)
