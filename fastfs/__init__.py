@@ -7,6 +7,12 @@ __version__ = "0.1.0"
 
 # A name's module is imported on first use, so that a program pays only for what it calls.
 _MODULES = {
+    "stats._distances": ["between_class_distance", "point_to_set_distance", "within_class_distance"],
+    "stats._class_stats": ["ClassStats", "scatter_matrices"],
+    "extraction._pca": ["PCA"],
+    "extraction._lda": ["LDA"],
+    "extraction._karhunen_loeve": ["KarhunenLoeve"],
+    "extraction._clustering": ["ClusteringTransform"],
     "selection._relief": ["Relief", "ReliefF"],
     "selection._surf": ["SURF", "MultiSURF"],
     "selection._turf": ["TuRF"],

@@ -17,6 +17,7 @@ class Estimator(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     _takes_sparse: ClassVar[bool] = False
     _takes_missing: ClassVar[bool] = False
+    _takes_text: ClassVar[bool] = False
     _needs_y: ClassVar[bool] = False
 
     n_features_in_: int
@@ -33,17 +34,19 @@ class Estimator(BaseEstimator):
     def _workers(self) -> Workers:
         return Workers(getattr(self, "n_jobs", None), bool(getattr(self, "verbose", False)))
 
-    def _start_fit(self, X: Any, min_rows: int = 2) -> Table:
+    def _start_fit(self, X: Any, min_rows: int = 2, reset: bool = True) -> Table:
         check_params(vars(self), self._rules)
         X = as_container(X)
         table = self._read(X, min_rows)
-        self._match_columns(X, reset=True)
+        self._match_columns(X, reset)
         return table
 
     def _read(self, X: Any, min_rows: int = 1) -> Table:
         table = read_table(X, getattr(self, "discrete_features", "auto"), min_rows)
         if not self._takes_sparse:
             table.require_dense(type(self).__name__)
+        if not self._takes_text:
+            table.require_numbers()
         return table
 
     def _new_rows(self, X: Any) -> Any:

@@ -34,6 +34,11 @@ class Table:
     def is_sparse(self) -> bool:
         return sparse.issparse(self.values)
 
+    @property
+    def float_dtype(self) -> Any:
+        """The dtype of results: float32 for float32 input, else float64."""
+        return np.float32 if self.values.dtype == np.float32 else np.float64
+
     def describe(self, columns: Iterable[Any]) -> str:
         """Name some columns for a message."""
         labels = [int(j) if self.names is None else self.names[j] for j in columns]

@@ -68,7 +68,7 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
         table.require_finite(allow_missing=True)
         return _profile_sparse(table)
     X = row_major(table.values, workers)
-    low, high, n_missing = _ranges(X, workers)
+    low, high, n_missing = column_ranges(X, workers)
     if np.isinf(low).any() or np.isinf(high).any():
         table.require_finite(allow_missing=True)
         low, high = (np.where(n_missing == len(X), 0.0, end) for end in (low, high))
@@ -91,7 +91,7 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
     return Profile(X, low, high, n_missing, nominal, [g for g in groups if len(g.columns)])
 
 
-def _ranges(X: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def column_ranges(X: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     def blank() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         p = X.shape[1]
         return np.full(p, np.inf), np.full(p, -np.inf), np.zeros(p, np.int64)

@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.columns import Codes, Profile, row_major
+from fastfs._engines.columns import Codes, Profile, column_ranges, row_major
 from fastfs._kernels import pair_layouts as layouts
 from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, Planes, SparseRows
 from fastfs._kernels.simd import LANES
@@ -231,3 +232,20 @@ def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Sp
         values, profile.low[columns], scale[columns], squared, columns, profile.codes, gaps,
         bool((profile.n_missing[columns] > 0).any()), bool((gapped & profile.nominal).any()),
     )  # fmt: skip
+
+
+def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:
+    """Squared Euclidean distance on finite numbers, in a unit that is returned with it.
+
+    The unit is a power of two above every column's range, so any data fit float32 unrounded.
+    """
+    p = X.shape[1]
+    if sparse.issparse(X):
+        X = X.tocsr().astype(np.float64)
+        unit = 2.0 ** (np.frexp(abs(X.data).max(initial=0))[1] + 1)
+        X.data /= unit
+        return SparseSpace(X, True, p), unit
+    X = row_major(X, workers, np.result_type(X.dtype, np.float32))
+    low, high, _ = column_ranges(X, workers)
+    unit = 2.0 ** np.frexp((high - low).max())[1]
+    return DenseSpace(X, low, np.full(p, 1 / unit), True, np.arange(p)), unit

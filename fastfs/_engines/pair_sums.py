@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.pair_space import DenseSpace, Space, aligned
+from fastfs._engines.pair_space import DenseSpace, Space, aligned, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
-from fastfs._kernels.pair_totals import sum_exact, sum_tiles
+from fastfs._kernels.pair_totals import sum_exact, sum_gaps, sum_tiles
 
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
@@ -62,3 +63,54 @@ def mean_pair_distance(space: Space, rows: Any, workers: Workers) -> float:
     else:
         total = sum_distances(rows, rows, False, space.pair_cost, workers)
     return total / (n * (n - 1) / 2)
+
+
+def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) -> np.ndarray:
+    """Sums of distances over pairs inside each class; with ``across``, a matrix of all of them."""
+    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+
+    def add_up(first: np.ndarray, second: np.ndarray | None) -> float:
+        # Each sum gets its own centre, or a tight class far from the rest would lose its digits.
+        rows = first if second is None else np.concatenate([first, second])
+        space, unit = euclidean_space(X if len(rows) == X.shape[0] and second is None else X[rows], workers)
+        left = space.pack(np.arange(len(first)), workers)
+        right = left if second is None else space.pack(np.arange(len(first), len(rows)), workers)
+        return unit * sum_distances(left, right, True, space.pair_cost, workers)
+
+    X = X.tocsr() if sparse.issparse(X) else X
+    within = np.array([add_up(rows, None) for rows in members])
+    if not across:
+        return within
+    sums = np.diag(within)
+    for a, b in zip(*np.triu_indices(len(members), 1), strict=True):
+        sums[a, b] = sums[b, a] = add_up(members[a], members[b])
+    return sums
+
+
+def manhattan_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) -> np.ndarray:
+    """The same for Manhattan distances, by sorting each column."""
+    sizes = np.bincount(codes)
+    if not across and not sparse.issparse(X):
+        parts = [X] if len(sizes) == 1 else (X[codes == code] for code in range(len(sizes)))
+        return np.array([absolute_pair_sums(part, workers).sum() for part in parts])
+    X = X.tocsc() if sparse.issparse(X) else X
+    every_class, ones = np.arange(len(sizes)), np.ones(len(codes))
+
+    def add_up(columns: slice) -> np.ndarray:
+        sums, seen = np.zeros((len(sizes), len(sizes))), np.empty((2, len(sizes)))
+        for j in range(columns.start, columns.stop):
+            if sparse.issparse(X):  # a class's zeros enter as one value with a count
+                entries = slice(X.indptr[j], X.indptr[j + 1])
+                stored = codes[X.indices[entries]]
+                values = np.append(X.data[entries], np.zeros(len(sizes)))
+                classes = np.append(stored, every_class)
+                counts = np.append(ones[: len(stored)], sizes - np.bincount(stored, minlength=len(sizes)))
+            else:
+                values, classes, counts = X[:, j].astype(np.float64), codes, ones
+            order = np.argsort(values)
+            sum_gaps(values[order], classes[order], counts[order], seen, sums)
+        return sums
+
+    sums = np.zeros((len(sizes), len(sizes)))
+    workers.run(add_up, spans(X.shape[1], (1 << 18) // len(codes)), 20 * X.size, fold=sums.__iadd__)
+    return sums + sums.T - np.diag(sums.diagonal()) if across else sums.diagonal()

@@ -18,7 +18,7 @@ _DEFAULT_COUNT = 10
 class Selector(SelectorMixin, Estimator):
     """An estimator that keeps some columns."""
 
-    _needs_y = True
+    _needs_y = _takes_text = True
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

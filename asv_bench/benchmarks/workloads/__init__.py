@@ -1,6 +1,6 @@
 """The workloads that asv tracks and that compare.py runs beside the peers."""
 
-from . import relief
+from . import linear, relief
 
-FAMILIES = {"Relief family": relief.WORKLOADS}
+FAMILIES = {"Relief family": relief.WORKLOADS, "Distances, scatter and linear extraction": linear.WORKLOADS}
 WORKLOADS = {workload.name: workload for family in FAMILIES.values() for workload in family}

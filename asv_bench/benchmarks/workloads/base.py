@@ -1,5 +1,6 @@
 """What a workload is, and the data that several families use."""
 
+import importlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,6 +59,17 @@ def genotypes(n, p, informative=5):
 def planted_found(scores, *data, informative=5):
     """The share of the planted columns that lead the ranking."""
     return float(np.mean(np.argsort(-scores)[:informative] < informative))
+
+
+def agree_to(tolerance):
+    """Equal to within a share of the peer's largest value."""
+    return lambda ours, theirs, *data: abs(ours - theirs).max() <= tolerance * abs(theirs).max()
+
+
+def sklearn_class(path):
+    """Look a scikit-learn class up late, as in "decomposition.PCA"."""
+    module, name = path.split(".")
+    return getattr(importlib.import_module(f"sklearn.{module}"), name)
 
 
 def close(tolerance):

@@ -1,0 +1,35 @@
+"""Predictions and probabilities from a linear classifier's scores."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+
+class ClassScores:
+    """For classifiers whose ``decision_function`` gives log posteriors, or log odds for two."""
+
+    classes_: np.ndarray
+    decision_function: Any
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        scores = self.decision_function(X)
+        return self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Each class's posterior probability."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+        scores -= scores.max(axis=1, keepdims=True)
+        np.exp(scores, out=scores)
+        scores /= np.einsum("ic->i", scores)[:, None]
+        return scores
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of ``predict_proba``, without underflow."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return special.log_expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+        return special.log_softmax(scores, axis=1)

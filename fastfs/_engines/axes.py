@@ -1,0 +1,80 @@
+"""The principal axes of a centred table, by the cheapest route for its shape."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._engines.centred import Centred
+from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
+from fastfs._engines.moments import Moments, moments
+
+_RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
+
+
+def choose_route(X: Any, k: int | None) -> str:
+    """Eigenvectors of the products of "columns" or of "rows", or "iterative" with neither."""
+    n, p = X.shape
+    short = min(n, p)
+    if k is not None and short > 20 * k:
+        cells = 10 * X.nnz if sparse.issparse(X) else n * p
+        if short * n * p > 250 * (k + 6) * cells:
+            return "iterative"
+    return "columns" if p <= n else "rows"
+
+
+def axes_of_products(products: np.ndarray, k: int, Z: Centred | None) -> tuple[np.ndarray, np.ndarray]:
+    """The top k eigenpairs of ``products`` = Z.T @ Z. Given Z, small ones are redone from it."""
+    values, axes = top_eigenpairs(products, k)
+    n_flat = np.count_nonzero(products.diagonal() == 0)
+    if Z is None or values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
+        return np.maximum(values, 0), axes
+    if k < len(products):
+        values, axes = top_eigenpairs(products, len(products))
+    first = 0
+    while values[first] > 1e-26 * values[0] and values[-1] < _RELIABLE * values[first]:
+        first = int(np.argmax(values < _RELIABLE * values[first]))
+        small = np.ascontiguousarray(axes[:, first:])
+        values[first:], turn = top_eigenpairs(Z.projected_products(small), small.shape[1])
+        axes[:, first:] = small @ turn
+    return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
+
+
+def principal_axes(Z: Centred, k: int, trace: float, known: Moments | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The top k eigenvalues of Z.T @ Z and their vectors as columns, with no p x p if p > n.
+
+    ``trace`` tells whether float32 can hold the products. ``known`` moments of X spare a pass.
+    """
+    n, p = Z.shape
+    pooled = known if known is not None and known.kind == "pooled" else None
+    route = "columns" if pooled else choose_route(Z.X, k)
+    if route == "columns":
+        found = pooled or moments(Z.X, "pooled", Z.workers, Z.codes)
+        offsets = (found.means - Z.centres) * np.sqrt(found.weights)[:, None]
+        return axes_of_products(found.squares + offsets.T @ offsets, k, Z)
+    if route == "iterative" and p <= n:
+        values, axes = top_by_products(lambda V: Z.transposed_times(Z.times(V)), p, k, 1e-8)
+        return np.maximum(values, 0), axes
+
+    def multiply(U: np.ndarray) -> np.ndarray:
+        return Z.times(Z.transposed_times(U))
+
+    if route == "iterative":
+        return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-8))
+    if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
+        # float32 finds the subspace at twice the speed; float64 then settles and checks it.
+        _, guess = top_eigenpairs(Z.row_products(np.float32), k + 2, tol=3e-7)
+        return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-6, spare=2, start=guess))
+    return axes_from_rows(Z, *top_eigenpairs(Z.row_products(), k))
+
+
+def axes_from_rows(Z: Centred, values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Carry eigenpairs of Z @ Z.T over to Z.T @ Z."""
+    images = Z.transposed_times(vectors)
+    n_sure = int(np.count_nonzero(values > _RELIABLE * values[0]))
+    images[:, :n_sure] /= np.sqrt(np.einsum("jk,jk->k", images[:, :n_sure], images[:, :n_sure]))
+    if n_sure < len(values):
+        rest = complete_basis(images[:, n_sure:].T, images[:, :n_sure].T).T
+        _, singular, turn = np.linalg.svd(Z.times(rest), full_matrices=False)
+        values[n_sure:], images[:, n_sure:] = singular**2, rest @ turn.T
+    return values, fix_signs(images)

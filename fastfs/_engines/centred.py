@@ -1,0 +1,172 @@
+"""Products with a centred table that is never formed whole."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.limits import require_memory
+from fastfs._core.table import Table
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.pair_space import pad_columns
+from fastfs._kernels.sparse_products import BLOCK, csr_times
+
+_CACHED_CELLS = 1 << 16
+_TASK_CELLS = 1 << 20
+_ALL = slice(None)
+
+
+@dataclass(frozen=True)
+class Centred:
+    """Z = (X - centres[codes]) * scale. Dense blocks are centred before they are multiplied."""
+
+    X: Any
+    centres: np.ndarray  # (classes, p)
+    workers: Workers
+    codes: np.ndarray | None = None
+    scale: np.ndarray | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return self.X.tocsr()
+
+    @cached_property
+    def _by_column(self) -> Any:
+        return self.X.tocsc()
+
+    def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
+        """Some of Z, as a dense array."""
+        cells = self.X[rows, columns]
+        cells = cells.toarray() if sparse.issparse(cells) else cells
+        centres = self.centres[:, columns]
+        centres = centres[0] if self.codes is None else centres[self.codes[rows]]
+        out = np.subtract(cells, centres, out=np.empty_like(cells, dtype, subok=False))
+        if self.scale is not None:
+            out *= self.scale[columns]
+        return out
+
+    def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
+        """Z @ V, for V of shape (p, k). Sums are float64 whatever the result's ``dtype``."""
+        if sparse.issparse(self.X):
+            V = V if self.scale is None else V * self.scale[:, None]
+            shifts = self.centres @ V
+            return (sparse_times(self._by_row, V, self.workers) - (shifts if self.codes is None else shifts[self.codes])).astype(dtype, copy=False)
+        out = np.empty((self.shape[0], V.shape[1]), dtype)
+        height, width = self._tile(V.shape[1])
+
+        def multiply(task: slice) -> None:
+            for part in spans(task.stop - task.start, height):
+                rows = slice(task.start + part.start, task.start + part.stop)
+                with np.errstate(invalid="ignore", over="ignore"):
+                    pieces = (self.block(rows, c) @ V[c] for c in spans(self.shape[1], width))
+                    out[rows] = sum(pieces, next(pieces))
+
+        tasks = spans(self.shape[0], height * max(_TASK_CELLS // (height * self.shape[1]), 1))
+        self.workers.run(multiply, tasks, self._cost(V.shape[1]), blas=len(tasks) > 1)
+        return out
+
+    def transposed_times(self, U: np.ndarray) -> np.ndarray:
+        """Z.T @ U, for U of shape (n, k)."""
+        n, p = self.shape
+        if sparse.issparse(self.X):
+            if self.codes is None:
+                sums = U.sum(axis=0, keepdims=True)
+            else:
+                sums = sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), (len(self.centres), n)) @ U
+            out = sparse_times(self._by_column.T, U, self.workers) - self.centres.T @ sums
+            return out if self.scale is None else out * self.scale[:, None]
+        out = np.zeros((U.shape[1], p))
+        height, width = self._tile(U.shape[1])
+
+        def multiply(task: tuple[slice, slice]) -> tuple[slice, np.ndarray]:
+            span, columns = task
+            total = np.zeros((U.shape[1], columns.stop - columns.start))
+            for part in spans(span.stop - span.start, height):
+                rows = slice(span.start + part.start, span.start + part.stop)
+                total += U[rows].T @ self.block(rows, columns)
+            return columns, total
+
+        def fold(result: tuple[slice, np.ndarray]) -> None:
+            out[:, result[0]] += result[1]
+
+        tasks = [(r, c) for r in spans(n, max(_TASK_CELLS // width, height)) for c in spans(p, width)]
+        self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
+        return out.T
+
+    def projected_products(self, V: np.ndarray) -> np.ndarray:
+        """(Z @ V).T @ (Z @ V), without holding Z @ V."""
+        total = np.zeros((V.shape[1], V.shape[1]))
+
+        def multiply(rows: slice) -> np.ndarray:
+            projected = self.block(rows, _ALL) @ V
+            return projected.T @ projected
+
+        tasks = spans(self.shape[0], max(_CACHED_CELLS // self.shape[1], 512))
+        self.workers.run(multiply, tasks, self._cost(V.shape[1]), fold=total.__iadd__, blas=True)
+        return total
+
+    def row_products(self, dtype: Any = np.float64) -> np.ndarray:
+        """Z @ Z.T, a strip of columns at a time."""
+        n, p = self.shape
+        require_memory(24 * n * n, f"The products of {n:,} rows", "Fit on a sample of the rows.")
+        if sparse.issparse(self.X) and self.X.format != "csc":
+            return replace(self, X=self._by_column).row_products(dtype)
+
+        def multiply(columns: slice) -> np.ndarray:
+            strip = self.block(_ALL, columns, dtype)
+            return strip @ strip.T
+
+        strips = spans(p, max(min(2 * n, -(-p // 8)), _TASK_CELLS // n // 4))
+        total: list[np.ndarray] = []
+        pooled = len(strips) > 1 and n <= 4096
+        (self.workers if pooled else Workers(1)).run(
+            multiply,
+            strips,
+            self._cost(n),
+            fold=lambda part: total[0].__iadd__(part) if total else total.append(part),
+            blas=pooled,
+        )
+        return total[0]
+
+    def _tile(self, k: int) -> tuple[int, int]:
+        """A block's shape: cache-sized and long in memory order, unless the product dominates."""
+        n, p = self.shape
+        cells = _CACHED_CELLS * (1 if k < 64 else 8)
+        by_column = self.X.strides[0] < self.X.strides[1]
+        width = min(p, cells // min(n, 512 if by_column or k >= 64 else 64))
+        return cells // width, width
+
+    def _cost(self, k: int) -> float:
+        return self.shape[0] * self.shape[1] * (0.5 + 0.02 * k)
+
+
+def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
+    """X @ V for a CSR matrix."""
+    if V.shape[1] < 4:
+        return X @ V
+    padded = pad_columns(V, BLOCK)
+    out = np.empty((X.shape[0], padded.shape[1]))
+    arrays = tuple(np.ascontiguousarray(part) for part in (X.indptr, X.indices, X.data))
+
+    def multiply(rows: slice) -> None:
+        csr_times(arrays, rows.start, rows.stop, padded, out)
+
+    cost = X.nnz * padded.shape[1] / 8
+    workers.run(multiply, spans(len(out), len(out) / (1 + cost / 1e6) + 1), cost)
+    return out[:, : V.shape[1]]
+
+
+def project(table: Table, mean: np.ndarray, directions: np.ndarray, workers: Workers) -> np.ndarray:
+    """(X - mean) @ directions, for a user's table."""
+    if table.is_sparse:
+        table.require_finite()
+    out = Centred(table.values, mean[None], workers).times(directions, table.float_dtype)
+    if not np.isfinite(out[:, 0]).all():  # any gap in a row spoils all its outputs
+        table.require_finite()
+    return out

@@ -1,0 +1,141 @@
+"""Top eigenpairs of a symmetric problem: dense, iterative or by shift and invert."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse import eye_array
+from scipy.sparse.linalg import splu
+from sklearn.exceptions import ConvergenceWarning
+
+from fastfs._core.threads import serial_blas
+
+_MAX_RESTARTS = 300
+
+
+def fix_signs(vectors: np.ndarray) -> np.ndarray:
+    """Flip columns in place so that each one's entry of largest size is positive.
+
+    Of entries that tie to within 1e-6, the first decides, so that rounding cannot flip a sign.
+    """
+    sizes = abs(vectors)
+    leading = (sizes >= sizes.max(axis=0, initial=0) * (1 - 1e-6)).argmax(axis=0)
+    vectors *= np.where(vectors[leading, np.arange(vectors.shape[1])] < 0, -1, 1)
+    return vectors
+
+
+def prefers_dense(n: int, k: int) -> bool:
+    return n <= 300 or k > n / 14
+
+
+def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
+    """The k algebraically largest eigenvalues of a symmetric matrix, falling, and their vectors."""
+    n = len(A)
+    if not prefers_dense(n, k):
+        return top_by_products(lambda V: (V.T.astype(A.dtype) @ A).T, n, k, tol)
+    A = A.astype(np.float64, copy=False)
+    if n > 60 and k < n / 6:
+        values, vectors = linalg.eigh(A, subset_by_index=(n - k, n - 1), check_finite=False)
+    if n <= 60 or k >= n / 6 or len(values) < k:  # LAPACK's partial solver can drop tied values
+        values, vectors = np.linalg.eigh(A)
+    return values[: -k - 1 : -1].copy(), fix_signs(vectors[:, : -k - 1 : -1].copy())
+
+
+def top_by_products(
+    multiply: Callable[[np.ndarray], np.ndarray], n: int, k: int, tol: float = 1e-10, spare: int = 6, start: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same from products ``A @ V`` alone, by block Lanczos with thick restarts.
+
+    A block costs little more than one vector, as memory limits the product, and it finds
+    repeated eigenvalues. It stops when each residual is below ``tol`` times its eigenvalue.
+    ``start`` may give k + spare columns that are near the answer.
+    """
+    width = min(k + spare, n)
+    capacity = max(7 * width, 40)
+    if 2 * capacity > n:
+        A = multiply(np.eye(n))
+        values, vectors = np.linalg.eigh((A + A.T) / 2)
+        return values[: -k - 1 : -1], fix_signs(vectors[:, : -k - 1 : -1].copy())
+    random = np.random.default_rng(0)
+    basis, projected = np.empty((capacity + width, n)), np.zeros((capacity, capacity))
+    basis[:width] = _orthonormal(random.standard_normal((width, n)) if start is None else start.T, basis[:0], random)
+    size = restarts = 0
+    while True:
+        block = slice(size, size + width)
+        size += width
+        image = np.array(multiply(basis[block].T).T, dtype=np.float64, order="C")
+        with serial_blas():  # these products are too thin to share
+            projected[block, :size] = image @ basis[:size].T
+            image -= projected[block, :size] @ basis[:size]
+            basis[size : size + width] = _orthonormal(image, basis[:size], random)
+            full = size + width > capacity
+            if restarts > 1 and not full and size > 3 * width:
+                continue  # slow to converge, so the test can wait for the restart
+            values, ritz = np.linalg.eigh(projected[:size, :size])
+            scale = abs(values).max()
+            values, ritz = values[::-1], ritz[:, ::-1]
+            residuals = np.linalg.norm(basis[size : size + width] @ image.T @ ritz[block, :k], axis=0)
+            converged = (residuals <= tol * np.maximum(abs(values[:k]), 1e-4 * scale)).all()
+            if converged or restarts == _MAX_RESTARTS:
+                break
+            if full:
+                kept = 2 * width
+                basis[:kept] = np.ascontiguousarray(ritz[:, :kept].T) @ basis[:size]
+                basis[kept : kept + width] = basis[size : size + width]
+                projected[:kept, :kept] = np.diag(values[:kept])
+                size, restarts = kept, restarts + 1
+    if not converged:
+        message = f"The eigensolver stopped at a residual of {residuals.max() / scale:.1e}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return values[:k].copy(), fix_signs(basis[:size].T @ np.ascontiguousarray(ritz[:, :k]))
+
+
+def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Orthonormal rows, orthogonal to ``basis``, that span what ``rows`` add to it."""
+    for attempt in range(6):
+        if attempt:
+            rows = rows - (rows @ basis.T) @ basis
+        gram = rows @ rows.T
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
+        rows = (turn / lengths[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ rows
+        if attempt and values[0] > 0.25 and lengths.min() > 0.5:
+            break
+        empty = values < 1e-15
+        if attempt and empty.any():  # the space is exhausted here, so go on in new directions
+            rows[empty] = random.standard_normal((empty.sum(), rows.shape[1]))
+    return rows
+
+
+def complete_basis(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """As many orthonormal rows as ``rows``, orthogonal to ``basis``, spanning what they add."""
+    for _ in range(2):
+        rows = rows - (rows @ basis.T) @ basis
+    return _orthonormal(rows, basis, np.random.default_rng(0))
+
+
+def bottom_eigenpairs(M: Any, null: np.ndarray, k: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
+    """The k smallest eigenpairs of a sparse semidefinite M, apart from its known null vector."""
+    n = M.shape[0]
+    null = null / np.linalg.norm(null)
+    if prefers_dense(n, k):
+        dense = M.toarray()
+        values, vectors = top_eigenpairs(-dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k)
+        return -values, vectors
+    # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
+    factor = splu(
+        (M + shift * eye_array(n)).tocsc(),
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        options={"SymmetricMode": True},
+    )
+
+    def solve(V: np.ndarray) -> np.ndarray:
+        V = factor.solve(V - np.outer(null, null @ V))
+        return V - np.outer(null, null @ V)
+
+    with serial_blas():
+        values, vectors = top_by_products(solve, n, k, tol=1e-7, spare=1)
+    return 1 / values - shift, vectors

@@ -1,0 +1,195 @@
+"""The moments engine: mergeable weights, means and centred cross-products over row blocks."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.limits import require_memory
+from fastfs._core.table import Table
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.pair_space import aligned
+from fastfs._kernels.moments import WIDTH, Running, add_rows, sparse_sums
+
+_TASK_CELLS = 1 << 21
+_KERNEL_COLUMNS = 320  # up to here our kernel beats BLAS, which must repack each block
+_POOL_COLUMNS = 1024  # beyond, one p x p sum per thread costs more than BLAS's own threads
+_NO_WEIGHTS, _NO_PRODUCTS = np.empty(0), np.empty((0, 0))
+
+
+@dataclass
+class Moments:
+    """Per class: total weight and mean. ``squares`` sums products about the class means.
+
+    Its shape follows ``kind``: (classes, p) for "diagonal", (p, p) for "pooled" and
+    (classes, p, p) for "per_class". A class of no weight has a mean of 0.
+    """
+
+    kind: str
+    weights: np.ndarray
+    means: np.ndarray
+    squares: np.ndarray
+
+    def absorb(self, other: "Moments") -> None:
+        """Merge another part of the rows in, exactly (Chan, Golub and LeVeque 1979)."""
+        total = self.weights + other.weights
+        share = other.weights / np.where(total > 0, total, 1)
+        gaps = other.means - self.means
+        self.squares += other.squares
+        self.squares += _products(self.kind, gaps * np.sqrt(self.weights * share)[:, None])
+        self.means += share[:, None] * gaps
+        self.weights = total
+
+    def spread_over(self, places: np.ndarray, n_classes: int) -> "Moments":
+        """Copy into a longer list of classes."""
+
+        def widen(values: np.ndarray) -> np.ndarray:
+            wide = np.zeros((n_classes, *values.shape[1:]))
+            wide[places] = values
+            return wide
+
+        squares = self.squares.copy() if self.kind == "pooled" else widen(self.squares)
+        return Moments(self.kind, widen(self.weights), widen(self.means), squares)
+
+    @property
+    def priors(self) -> np.ndarray:
+        return self.weights / self.weights.sum()
+
+    @property
+    def mean(self) -> np.ndarray:
+        base = self.means[self.weights.argmax()]  # keeps a constant column's mean exact
+        return base + self.priors @ (self.means - base)
+
+    @property
+    def between_factor(self) -> np.ndarray:
+        """B, with a row per class, such that Sb = B.T @ B."""
+        return np.sqrt(self.priors)[:, None] * (self.means - self.mean)
+
+    @property
+    def within(self) -> np.ndarray:
+        """Sw, or its diagonal."""
+        pooled = self.squares if self.kind == "pooled" else self.squares.sum(axis=0)
+        return pooled / self.weights.sum()
+
+    @property
+    def covariances(self) -> np.ndarray:
+        """Each class's unbiased covariance, or its diagonal. It is 0 for a class of one row."""
+        return (self.squares.T / np.where(self.weights > 1, self.weights - 1, np.inf)).T
+
+    @property
+    def between(self) -> np.ndarray:
+        """Sb, or its diagonal."""
+        factor = self.between_factor
+        return np.einsum("cj,cj->j", factor, factor) if self.kind == "diagonal" else factor.T @ factor
+
+
+def _products(kind: str, rows: np.ndarray) -> np.ndarray:
+    """The outer products of one row per class, in the shape that ``kind`` keeps."""
+    if kind == "diagonal":
+        return rows * rows
+    return rows.T @ rows if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
+
+
+def table_moments(table: Table, kind: str, workers: Workers, codes: Any = None, weights: Any = None) -> Moments:
+    """``moments`` of a user's table. A gap or an infinity ends the pass with its column's name."""
+    try:
+        return moments(table.values, kind, workers, codes, weights)
+    except OverflowError:
+        table.require_finite()
+        raise ValueError("X has values so large that their squares overflow. Rescale it.") from None
+
+
+def moments(
+    X: Any, kind: str, workers: Workers, codes: Any = None, weights: Any = None, n_classes: int = 0
+) -> Moments:
+    """One pass over a dense or sparse X. Without ``codes``, all rows are one class."""
+    n, p = X.shape
+    n_classes = n_classes or (1 if codes is None else int(codes.max()) + 1)
+    n_matrices = {"diagonal": 0, "pooled": 1, "per_class": n_classes}[kind]
+    way_out = "Select or extract fewer columns first, or use variances alone."
+    require_memory(24 * n_matrices * p * p, f"Scatter over {p:,} columns", way_out)
+    if sparse.issparse(X):
+        X = X.tocsr()
+        if kind == "diagonal":
+            return _sparse_variances(X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights)
+
+    def one_part(rows: slice) -> Moments:
+        return _block_moments(
+            X[rows].toarray() if sparse.issparse(X) else X,
+            slice(0, rows.stop - rows.start) if sparse.issparse(X) else rows,
+            np.zeros(rows.stop - rows.start, np.intp) if codes is None else codes[rows],
+            _NO_WEIGHTS if weights is None else weights[rows],
+            n_classes,
+            kind,
+        )
+
+    whole: list[Moments] = []
+    least = 8 * n_classes if kind == "diagonal" else min(4 * p * n_matrices, (1 << 24) // p + 256)
+    tasks = spans(n, max(min(_TASK_CELLS // p, 1 << 16), least))
+    by_blas = n_matrices > 0 and p > _KERNEL_COLUMNS
+    pooled = not by_blas or (p <= _POOL_COLUMNS and len(tasks) > 3)
+    (workers if pooled else Workers(1, workers.verbose)).run(
+        one_part,
+        tasks,
+        n * p * (0.5 + 0.01 * p * (n_matrices > 0)),
+        fold=lambda part: whole[0].absorb(part) if whole else whole.append(part),
+        blas=pooled and len(tasks) > 1,
+        label="rows",
+    )
+    return whole[0]
+
+
+def _block_moments(X: Any, span: slice, codes: Any, weights: Any, n_classes: int, kind: str) -> Moments:
+    p, width = X.shape[1], -(-X.shape[1] // WIDTH) * WIDTH
+    rows = np.arange(span.stop - span.start)
+    running = Running(np.zeros(n_classes), *np.zeros((2, n_classes, p)), np.zeros((n_classes * (kind == "diagonal"), p)))
+    X = X.view(np.ndarray)
+    X.flags.writeable = False  # one signature serves writable and read-only data
+
+    def add(some: np.ndarray, block: np.ndarray, products: np.ndarray) -> None:
+        add_rows(X, some, span.start, codes, weights, running, block, products)
+
+    def products_of(some: np.ndarray) -> np.ndarray:
+        if p <= _KERNEL_COLUMNS:
+            lower = aligned((width, width), np.float64)
+            add(some, aligned((64, width), np.float64), lower)
+            return np.where(np.tri(p, dtype=bool), lower[:p, :p], lower[:p, :p].T)
+        total, block = np.zeros((p, p)), np.empty((min(max(len(some), 1), max(2 * p, 2048)), p))
+        for part in spans(len(some), len(block)):
+            add(some[part], block, _NO_PRODUCTS)
+            filled = block[: part.stop - part.start]
+            total += filled.T @ filled
+        return total
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        if kind == "diagonal":
+            add(rows, np.empty((min(max((1 << 13) // p, 8), 64), p)), _NO_PRODUCTS)
+            squares = running.squares
+        elif kind == "pooled":
+            squares = products_of(rows)
+        else:
+            squares = np.stack([products_of(rows[codes == code]) for code in range(n_classes)])
+        offsets = running.sums / np.where(running.weights > 0, running.weights, 1)[:, None]
+        squares -= _products(kind, offsets * np.sqrt(running.weights)[:, None])
+        if not np.isfinite(squares.sum()):
+            raise OverflowError
+    return Moments(kind, running.weights, running.shifts + offsets, squares)
+
+
+def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -> Moments:
+    class_weights = np.bincount(codes, weights, n_classes).astype(np.float64)
+    divisor = np.where(class_weights > 0, class_weights, 1)[:, None]
+    require_memory(48 * n_classes * X.shape[1], "Class means of X", "Use fewer classes or columns.")
+    means = np.zeros((n_classes, X.shape[1]))
+    for _ in range(2):  # the second pass is about the means that the first has found
+        out = np.zeros((*means.shape, 3))
+        sparse_sums((X.indptr, X.indices, X.data), codes, _NO_WEIGHTS if weights is None else weights, means, out)
+        with np.errstate(invalid="ignore", over="ignore"):
+            zeros = np.maximum(class_weights[:, None] - out[..., 0], 0)
+            offsets = (out[..., 1] - zeros * means) / divisor
+            squares = np.maximum(out[..., 2] + zeros * means**2 - divisor * offsets**2, 0)
+            means += offsets
+    if not np.isfinite(squares.sum()):
+        raise OverflowError
+    return Moments("diagonal", class_weights, means, squares)

@@ -1,0 +1,131 @@
+"""The Karhunen-Loeve transform, with a choice of generating matrix."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from fastfs._core.params import one_of
+from fastfs._core.target import read_target
+from fastfs._engines.axes import principal_axes
+from fastfs._engines.centred import Centred
+from fastfs._engines.moments import Moments, table_moments
+from fastfs.extraction._base import LinearExtractor
+from fastfs.extraction._pca import COMPONENTS, count_components, count_for_share
+from fastfs.extraction._within import discriminants
+
+
+class KarhunenLoeve(LinearExtractor):
+    """Expand rows in the eigenvectors u of a generating matrix, and keep the leading ones.
+
+    Time is O(np min(n, p)), and memory O(min(n, p)^2) beside the components.
+
+    Parameters
+    ----------
+    n_components : int or float, optional
+        A count, or the share of the ordering values to keep. The default is all.
+    matrix : {"second_moment", "covariance", "within", "class_means"}, default="second_moment"
+        E[x x'], which does not centre; the covariance, as in PCA; or Sw. "class_means" whitens
+        Sw and keeps the directions of the class means, at most n_classes - 1. The last two need y.
+    order : {"eigenvalue", "separability"}, default="eigenvalue"
+        Order by the eigenvalue lambda, or by u' Sb u / lambda, which needs y.
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+    eigenvalues_ : ndarray of shape (n_components_,)
+        Of the matrix divided by n. For "class_means", of the whitened Sb.
+    separability_ : ndarray of shape (n_components_,)
+        u' Sb u / lambda, if y was used.
+    truncation_error_ : float
+        The mean squared distance from the training rows to their reconstruction.
+    mean_ : ndarray of shape (n_features,)
+        Zero for "second_moment".
+
+    Examples
+    --------
+    >>> kl = KarhunenLoeve(1).fit([[3, 1], [3, -1]])
+    >>> kl.components_.round(6).tolist(), round(kl.truncation_error_, 6)
+    ([[1.0, 0.0]], 1.0)
+    """
+
+    _rules = {
+        "n_components": COMPONENTS,
+        "matrix": one_of("second_moment", "covariance", "within", "class_means"),
+        "order": one_of("eigenvalue", "separability"),
+    }
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        matrix: str = "second_moment",
+        order: str = "eigenvalue",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.matrix = matrix
+        self.order = order
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @property
+    def _needs_y(self) -> bool:  # type: ignore[override]
+        return self.matrix in ("within", "class_means") or self.order == "separability"
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the axes of X, an array, data frame or sparse matrix."""
+        table = self._start_fit(X)
+        n, p = table.shape
+        codes = read_target(y, n, "classes").values if self._needs_y else None
+        whitening = self.matrix == "class_means"
+        most = min(codes.max(), p) if whitening and codes is not None else min(n, p)
+        k = count_components(self.n_components, most, "min(n_classes - 1, n_features)" if whitening else "min(n_samples, n_features)")
+        found = table_moments(table, "pooled" if p <= n else "diagonal", self._workers, codes)
+        self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
+        offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
+        energy = (found.within.trace() if p <= n else found.within.sum()) + np.vdot(offsets, offsets)
+        around_classes = Centred(table.values, found.means, self._workers, codes)
+        around_mean = Centred(table.values, self.mean_[None], self._workers)
+
+        if whitening:
+            _, _, values, axes, _ = discriminants(found, found.priors, "auto", around_classes)
+            separability = values
+        else:
+            Z = around_classes if self.matrix == "within" else around_mean
+            count = k if k and self.order == "eigenvalue" else most
+            values, axes = principal_axes(Z, count, n * energy, found)
+            values = values / n
+            separability = _separability(found, values, axes)
+        merit = separability if self.order == "separability" else values
+        order = np.argsort(-merit, kind="stable")
+        kept = order[: k or count_for_share(merit[order], self.n_components, merit.sum())]  # type: ignore[arg-type]
+        axes = axes[:, kept]
+        self.n_components_, self.components_, self.eigenvalues_ = len(kept), axes.T.copy(), values[kept]
+        if codes is not None:
+            self.separability_ = separability[kept]
+
+        self._back = None
+        if whitening:  # the axes are oblique, so the way back is by least squares
+            scores = around_mean.times(axes)
+            cross = around_mean.transposed_times(scores).T / n
+            self._back = np.linalg.pinv(scores.T @ scores / n, hermitian=True) @ cross
+            kept_energy = np.vdot(self._back, cross)
+        else:
+            kept_energy = values[kept].sum() + (self.matrix == "within") * np.sum((offsets @ axes) ** 2)
+        self.truncation_error_ = max(float(energy - kept_energy), 0.0)
+        return self
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Reconstruct rows from their coefficients."""
+        Z = self._read_components(X)
+        return self._map_back(Z, self.components_ if self._back is None else self._back)
+
+
+def _separability(found: Moments, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """u' Sb u / lambda: huge where only the classes differ, and 0 where nothing varies."""
+    between = ((found.between_factor @ axes) ** 2).sum(axis=0)
+    floor = 1e-20 * max(values[0], between.max()) + 1e-300
+    return np.where(between > floor, between / np.maximum(values, 1e-12 * between + 1e-300), 0)

@@ -1,0 +1,95 @@
+"""Solving with the within-class scatter, however singular, and the discriminant directions."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from fastfs._engines.centred import Centred
+from fastfs._engines.eigen import fix_signs, top_eigenpairs
+from fastfs._engines.moments import Moments
+
+_ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
+_SINGULAR = 1e-11  # of a column's variance
+_LEAST_SHRINKAGE = 1e-8
+
+
+def _unit_scale(found: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Factors to unit spread inside the classes (0 for a constant), and the variances then."""
+    within = found.within if found.kind == "diagonal" else found.within.diagonal()
+    total = within + (found.between_factor**2).sum(axis=0)
+    # A column that is constant inside every class counts as a thousand times its spread apart.
+    spread = np.where(within > _SINGULAR * total, within, 1e-6 * total)
+    scale = np.divide(1, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
+    return scale, within * scale**2
+
+
+def _oracle_shrinkage(trace: float, squares: float, p: int, dof: float) -> float:
+    """The oracle approximating shrinkage of Chen et al. (2010), from tr(R) and tr(R^2)."""
+    excess = (dof + 1) * (squares - trace**2 / p)
+    return min((squares + trace**2) / excess, 1.0) if excess > 0 else 1.0
+
+
+def solve_within(found: Moments, B: np.ndarray, shrinkage: Any, Z: Centred | None) -> tuple[np.ndarray, float]:
+    """Return Sw^-1 @ B.T and the shrinkage used, which pulls Sw toward its own diagonal.
+
+    With pooled moments Sw is factorised. With diagonal ones the work is done in the span of
+    the rows of Z, the table centred on its class means.
+    """
+    scale, variances = _unit_scale(found)
+    n, p = found.weights.sum(), max(np.count_nonzero(scale), 1)
+    dof, right = n - np.count_nonzero(found.weights), (B * scale).T
+    if found.kind == "pooled":
+        R = found.within * scale * scale[:, None]
+        np.fill_diagonal(R, np.where(scale > 0, variances, 0))
+    else:
+        assert Z is not None
+        Z = Centred(Z.X, Z.centres, Z.workers, Z.codes, scale)
+        R = Z.row_products() / n  # it has the same non-zero eigenvalues as the p x p matrix
+
+    solved = None
+    if found.kind == "pooled" and (not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)):
+        solved = _solve_unshrunk(R, right, scale > 0)
+    if solved is not None:
+        return solved * scale[:, None], 0.0
+    if shrinkage == "auto":
+        shrinkage = _oracle_shrinkage(R.trace(), np.vdot(R, R), p, dof)
+    shrinkage = max(shrinkage or 0.0, _LEAST_SHRINKAGE)
+    R *= 1 - shrinkage
+    R.flat[:: len(R) + 1] += shrinkage
+    factor = linalg.cho_factor(R.T, overwrite_a=True, check_finite=False)
+    if Z is None or found.kind == "pooled":
+        solved = linalg.cho_solve(factor, right, check_finite=False)
+    else:  # Woodbury's identity
+        inner = linalg.cho_solve(factor, Z.times(right), check_finite=False)
+        solved = (right - (1 - shrinkage) / n * Z.transposed_times(inner)) / shrinkage
+    return solved * scale[:, None], float(shrinkage)
+
+
+def _solve_unshrunk(R: np.ndarray, right: np.ndarray, varies: np.ndarray) -> np.ndarray | None:
+    """Solve with redundant columns left out. None if the classes differ where R has no spread."""
+    factor, order, rank, _ = linalg.lapack.dpstrf(R, tol=_SINGULAR, lower=True)
+    solved = np.zeros_like(right)
+    kept, dropped = order[:rank] - 1, order[rank:] - 1
+    if rank:
+        solved[kept] = linalg.lapack.dpotrs(factor[:rank, :rank], right[kept], lower=True)[0]
+    dropped = dropped[varies[dropped]]
+    unexplained = abs(R[dropped] @ solved - right[dropped])
+    return None if (unexplained > 1e-4 * max(abs(right).max(), 1e-300)).any() else solved
+
+
+def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred | None) -> Any:
+    """Solve Sb w = lambda Sw w, with w' Sw w = 1.
+
+    Returns the overall mean, Sw^-1 (m_c - m) as columns, the eigenvalues and the directions, and
+    the shrinkage used. Where the class means span fewer directions, the rest are zero.
+    """
+    mean = found.mean + priors @ (found.means - found.mean)
+    gaps = found.means - mean
+    solved, used = solve_within(found, gaps, shrinkage, Z)
+    roots = np.sqrt(priors)
+    inner = (gaps @ solved) * roots * roots[:, None]
+    values, turn = top_eigenpairs((inner + inner.T) / 2, min(len(priors) - 1, len(mean)))
+    real = values > 1e-13 * values[0]
+    lengths = np.sqrt(values, out=np.full(len(values), np.inf), where=real & (values > 0))
+    return mean, solved, np.where(np.isfinite(lengths), values, 0), fix_signs(solved * roots @ turn / lengths), used
