@@ -19,21 +19,22 @@ PEER_COLD_START = COLD_START.replace("fastfs", "fast_select").replace("(5)", "(5
 
 
 def best_time(call):
-    """The best of the calls that fit in two seconds: two at least, unless one takes 15 s."""
+    """The best of the calls that fit in two seconds: two at least, unless one takes 10 s."""
     time.sleep(0.3)  # BLAS and OpenMP threads of the last call spin for a while
     times = []
     # The first call may compile, so it does not count toward the two seconds.
-    while not times or (sum(times[1:]) < 2 and len(times) < 200 and times[0] < 15):
+    while not times or (sum(times[1:]) < 2 and len(times) < 200 and times[0] < 10):
         began = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - began)
     return min(times), answer
 
 
-def row(name, peer_name, theirs, ours, target, verdict):
-    def duration(seconds):
-        return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
+def duration(seconds):
+    return f"{seconds:.3g} s" if seconds >= 0.1 else f"{1000 * seconds:.3g} ms"
 
+
+def row(name, peer_name, theirs, ours, target, verdict):
     ratio = theirs / ours
     goal = "" if target is None else f"{target:.3g}x" + (" (missed)" if ratio < target else "")
     shown = f"{ratio:,.0f}" if ratio >= 20 else f"{ratio:.1f}" if ratio >= 2 else f"{ratio:.2f}"
@@ -45,10 +46,13 @@ def compare(workload):
     """Print one row. Return whether our answer is as good as the peer's."""
     try:
         data = workload.data()
-        their_time, theirs = best_time(lambda: workload.peer(*data))
     except NoData:
         return True
     our_time, ours = best_time(lambda: workload.ours(*data))
+    if workload.peer is None:
+        print(f"| {workload.name} | | | {duration(our_time)} | | | |", flush=True)
+        return True
+    their_time, theirs = best_time(lambda: workload.peer(*data))
     if workload.agree is not None:
         good = bool(workload.agree(ours, theirs, *data))
         verdict = "agree" if good else "DIFFER"

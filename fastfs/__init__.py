@@ -7,7 +7,11 @@ __version__ = "0.1.0"
 
 # A name's module is imported on first use, so that a program pays only for what it calls.
 _MODULES = {
-    "stats._distances": ["between_class_distance", "point_to_set_distance", "within_class_distance"],
+    "stats._distances": [
+        "between_class_distance",
+        "point_to_set_distance",
+        "within_class_distance",
+    ],
     "stats._class_stats": ["ClassStats", "scatter_matrices"],
     "extraction._pca": ["PCA"],
     "extraction._lda": ["LDA"],
@@ -15,14 +19,23 @@ _MODULES = {
     "extraction._clustering": ["ClusteringTransform"],
     "selection._relief": ["Relief", "ReliefF"],
     "selection._surf": ["SURF", "MultiSURF"],
+    "selection._subset": ["SubsetSelector"],
+    "selection._las_vegas": ["LasVegasWrapper"],
+    "selection._mrmr": ["MRMR"],
+    "selection._pairs": ["PairSelector"],
+    "criteria._separability": ["separability"],
+    "criteria._per_column": ["fisher_score", "information_gain"],
     "selection._turf": ["TuRF"],
 }
+_SUBPACKAGES = ("criteria", "search")
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"fastfs.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'fastfs' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(f"fastfs.{_HOMES[name]}"), name)

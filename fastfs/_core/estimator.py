@@ -15,6 +15,7 @@ class Estimator(BaseEstimator):
     """Checks parameters, reads X and remembers its columns."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _shared_doc: ClassVar[str] = ""  # what "$shared" stands for in a family's docstrings
     _takes_sparse: ClassVar[bool] = False
     _takes_missing: ClassVar[bool] = False
     _takes_text: ClassVar[bool] = False
@@ -22,6 +23,10 @@ class Estimator(BaseEstimator):
 
     n_features_in_: int
     feature_names_in_: np.ndarray
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("$shared", cls._shared_doc)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -39,6 +39,11 @@ class Table:
         """The dtype of results: float32 for float32 input, else float64."""
         return np.float32 if self.values.dtype == np.float32 else np.float64
 
+    def take(self, columns: np.ndarray) -> "Table":
+        names = None if self.names is None else [self.names[j] for j in columns]
+        flags = self.text[columns], self.time[columns], self.nominal[columns]
+        return Table(take_columns(self.values, columns), names, *flags, self.detect_nominal)
+
     def describe(self, columns: Iterable[Any]) -> str:
         """Name some columns for a message."""
         labels = [int(j) if self.names is None else self.names[j] for j in columns]
@@ -120,6 +125,12 @@ def take_columns(X: Any, columns: np.ndarray) -> Any:
     if isinstance(X, np.ndarray) and X.flags.c_contiguous:
         return X.take(columns, axis=1)
     return X[:, columns]
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    if is_pandas_like_dataframe(X):
+        return X.take(rows)
+    return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
 
 
 def find_columns(wanted: Any, names: list[Any] | None, n_columns: int, param: str) -> np.ndarray:

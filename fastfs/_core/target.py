@@ -28,6 +28,11 @@ class Target:
         return "regression" if self.classes is None else "classification"
 
     @property
+    def labels(self) -> np.ndarray:
+        """y in the user's own terms."""
+        return self.values if self.classes is None else self.classes[self.values]
+
+    @property
     def n_classes(self) -> int:
         return 0 if self.classes is None else len(self.classes)
 

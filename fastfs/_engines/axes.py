@@ -23,7 +23,9 @@ def choose_route(X: Any, k: int | None) -> str:
     return "columns" if p <= n else "rows"
 
 
-def axes_of_products(products: np.ndarray, k: int, Z: Centred | None) -> tuple[np.ndarray, np.ndarray]:
+def axes_of_products(
+    products: np.ndarray, k: int, Z: Centred | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenpairs of ``products`` = Z.T @ Z. Given Z, small ones are redone from it."""
     values, axes = top_eigenpairs(products, k)
     n_flat = np.count_nonzero(products.diagonal() == 0)
@@ -40,7 +42,9 @@ def axes_of_products(products: np.ndarray, k: int, Z: Centred | None) -> tuple[n
     return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
 
 
-def principal_axes(Z: Centred, k: int, trace: float, known: Moments | None = None) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(
+    Z: Centred, k: int, trace: float, known: Moments | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenvalues of Z.T @ Z and their vectors as columns, with no p x p if p > n.
 
     ``trace`` tells whether float32 can hold the products. ``known`` moments of X spare a pass.
@@ -68,7 +72,9 @@ def principal_axes(Z: Centred, k: int, trace: float, known: Moments | None = Non
     return axes_from_rows(Z, *top_eigenpairs(Z.row_products(), k))
 
 
-def axes_from_rows(Z: Centred, values: np.ndarray, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def axes_from_rows(
+    Z: Centred, values: np.ndarray, vectors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Carry eigenpairs of Z @ Z.T over to Z.T @ Z."""
     images = Z.transposed_times(vectors)
     n_sure = int(np.count_nonzero(values > _RELIABLE * values[0]))

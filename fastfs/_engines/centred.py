@@ -51,12 +51,23 @@ class Centred:
             out *= self.scale[columns]
         return out
 
+    def raw_columns(self, columns: Any) -> Any:
+        return (self._by_column if sparse.issparse(self.X) else self.X)[:, columns]
+
+    def columns(self, columns: Any) -> np.ndarray:
+        """Whole columns of Z."""
+        source = replace(self, X=self._by_column) if sparse.issparse(self.X) else self
+        return source.block(_ALL, columns)
+
     def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """Z @ V, for V of shape (p, k). Sums are float64 whatever the result's ``dtype``."""
         if sparse.issparse(self.X):
             V = V if self.scale is None else V * self.scale[:, None]
             shifts = self.centres @ V
-            return (sparse_times(self._by_row, V, self.workers) - (shifts if self.codes is None else shifts[self.codes])).astype(dtype, copy=False)
+            return (
+                sparse_times(self._by_row, V, self.workers)
+                - (shifts if self.codes is None else shifts[self.codes])
+            ).astype(dtype, copy=False)
         out = np.empty((self.shape[0], V.shape[1]), dtype)
         height, width = self._tile(V.shape[1])
 
@@ -78,7 +89,12 @@ class Centred:
             if self.codes is None:
                 sums = U.sum(axis=0, keepdims=True)
             else:
-                sums = sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), (len(self.centres), n)) @ U
+                sums = (
+                    sparse.csc_array(
+                        (np.ones(n), self.codes, np.arange(n + 1)), (len(self.centres), n)
+                    )
+                    @ U
+                )
             out = sparse_times(self._by_column.T, U, self.workers) - self.centres.T @ sums
             return out if self.scale is None else out * self.scale[:, None]
         out = np.zeros((U.shape[1], p))
@@ -95,7 +111,9 @@ class Centred:
         def fold(result: tuple[slice, np.ndarray]) -> None:
             out[:, result[0]] += result[1]
 
-        tasks = [(r, c) for r in spans(n, max(_TASK_CELLS // width, height)) for c in spans(p, width)]
+        tasks = [
+            (r, c) for r in spans(n, max(_TASK_CELLS // width, height)) for c in spans(p, width)
+        ]
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return out.T
 

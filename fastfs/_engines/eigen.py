@@ -44,7 +44,12 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
 
 
 def top_by_products(
-    multiply: Callable[[np.ndarray], np.ndarray], n: int, k: int, tol: float = 1e-10, spare: int = 6, start: Any = None
+    multiply: Callable[[np.ndarray], np.ndarray],
+    n: int,
+    k: int,
+    tol: float = 1e-10,
+    spare: int = 6,
+    start: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same from products ``A @ V`` alone, by block Lanczos with thick restarts.
 
@@ -60,7 +65,9 @@ def top_by_products(
         return values[: -k - 1 : -1], fix_signs(vectors[:, : -k - 1 : -1].copy())
     random = np.random.default_rng(0)
     basis, projected = np.empty((capacity + width, n)), np.zeros((capacity, capacity))
-    basis[:width] = _orthonormal(random.standard_normal((width, n)) if start is None else start.T, basis[:0], random)
+    basis[:width] = _orthonormal(
+        random.standard_normal((width, n)) if start is None else start.T, basis[:0], random
+    )
     size = restarts = 0
     while True:
         block = slice(size, size + width)
@@ -76,7 +83,9 @@ def top_by_products(
             values, ritz = np.linalg.eigh(projected[:size, :size])
             scale = abs(values).max()
             values, ritz = values[::-1], ritz[:, ::-1]
-            residuals = np.linalg.norm(basis[size : size + width] @ image.T @ ritz[block, :k], axis=0)
+            residuals = np.linalg.norm(
+                basis[size : size + width] @ image.T @ ritz[block, :k], axis=0
+            )
             converged = (residuals <= tol * np.maximum(abs(values[:k]), 1e-4 * scale)).all()
             if converged or restarts == _MAX_RESTARTS:
                 break
@@ -116,13 +125,17 @@ def complete_basis(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return _orthonormal(rows, basis, np.random.default_rng(0))
 
 
-def bottom_eigenpairs(M: Any, null: np.ndarray, k: int, shift: float) -> tuple[np.ndarray, np.ndarray]:
+def bottom_eigenpairs(
+    M: Any, null: np.ndarray, k: int, shift: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The k smallest eigenpairs of a sparse semidefinite M, apart from its known null vector."""
     n = M.shape[0]
     null = null / np.linalg.norm(null)
     if prefers_dense(n, k):
         dense = M.toarray()
-        values, vectors = top_eigenpairs(-dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k)
+        values, vectors = top_eigenpairs(
+            -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k
+        )
         return -values, vectors
     # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
     factor = splu(

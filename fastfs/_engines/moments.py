@@ -81,7 +81,9 @@ class Moments:
     def between(self) -> np.ndarray:
         """Sb, or its diagonal."""
         factor = self.between_factor
-        return np.einsum("cj,cj->j", factor, factor) if self.kind == "diagonal" else factor.T @ factor
+        return (
+            np.einsum("cj,cj->j", factor, factor) if self.kind == "diagonal" else factor.T @ factor
+        )
 
 
 def _products(kind: str, rows: np.ndarray) -> np.ndarray:
@@ -91,7 +93,9 @@ def _products(kind: str, rows: np.ndarray) -> np.ndarray:
     return rows.T @ rows if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
 
 
-def table_moments(table: Table, kind: str, workers: Workers, codes: Any = None, weights: Any = None) -> Moments:
+def table_moments(
+    table: Table, kind: str, workers: Workers, codes: Any = None, weights: Any = None
+) -> Moments:
     """``moments`` of a user's table. A gap or an infinity ends the pass with its column's name."""
     try:
         return moments(table.values, kind, workers, codes, weights)
@@ -112,7 +116,9 @@ def moments(
     if sparse.issparse(X):
         X = X.tocsr()
         if kind == "diagonal":
-            return _sparse_variances(X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights)
+            return _sparse_variances(
+                X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
+            )
 
     def one_part(rows: slice) -> Moments:
         return _block_moments(
@@ -140,10 +146,16 @@ def moments(
     return whole[0]
 
 
-def _block_moments(X: Any, span: slice, codes: Any, weights: Any, n_classes: int, kind: str) -> Moments:
+def _block_moments(
+    X: Any, span: slice, codes: Any, weights: Any, n_classes: int, kind: str
+) -> Moments:
     p, width = X.shape[1], -(-X.shape[1] // WIDTH) * WIDTH
     rows = np.arange(span.stop - span.start)
-    running = Running(np.zeros(n_classes), *np.zeros((2, n_classes, p)), np.zeros((n_classes * (kind == "diagonal"), p)))
+    running = Running(
+        np.zeros(n_classes),
+        *np.zeros((2, n_classes, p)),
+        np.zeros((n_classes * (kind == "diagonal"), p)),
+    )
     X = X.view(np.ndarray)
     X.flags.writeable = False  # one signature serves writable and read-only data
 
@@ -184,7 +196,13 @@ def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -
     means = np.zeros((n_classes, X.shape[1]))
     for _ in range(2):  # the second pass is about the means that the first has found
         out = np.zeros((*means.shape, 3))
-        sparse_sums((X.indptr, X.indices, X.data), codes, _NO_WEIGHTS if weights is None else weights, means, out)
+        sparse_sums(
+            (X.indptr, X.indices, X.data),
+            codes,
+            _NO_WEIGHTS if weights is None else weights,
+            means,
+            out,
+        )
         with np.errstate(invalid="ignore", over="ignore"):
             zeros = np.maximum(class_weights[:, None] - out[..., 0], 0)
             offsets = (out[..., 1] - zeros * means) / divisor

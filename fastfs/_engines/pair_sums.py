@@ -72,7 +72,9 @@ def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) ->
     def add_up(first: np.ndarray, second: np.ndarray | None) -> float:
         # Each sum gets its own centre, or a tight class far from the rest would lose its digits.
         rows = first if second is None else np.concatenate([first, second])
-        space, unit = euclidean_space(X if len(rows) == X.shape[0] and second is None else X[rows], workers)
+        space, unit = euclidean_space(
+            X if len(rows) == X.shape[0] and second is None else X[rows], workers
+        )
         left = space.pack(np.arange(len(first)), workers)
         right = left if second is None else space.pack(np.arange(len(first), len(rows)), workers)
         return unit * sum_distances(left, right, True, space.pair_cost, workers)
@@ -104,7 +106,9 @@ def manhattan_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) ->
                 stored = codes[X.indices[entries]]
                 values = np.append(X.data[entries], np.zeros(len(sizes)))
                 classes = np.append(stored, every_class)
-                counts = np.append(ones[: len(stored)], sizes - np.bincount(stored, minlength=len(sizes)))
+                counts = np.append(
+                    ones[: len(stored)], sizes - np.bincount(stored, minlength=len(sizes))
+                )
             else:
                 values, classes, counts = X[:, j].astype(np.float64), codes, ones
             order = np.argsort(values)

@@ -41,7 +41,14 @@ def _add_products(block: np.ndarray, n_rows: int, p: int, products: np.ndarray) 
 
 @kernel
 def add_rows(
-    X: Any, rows: Any, first: int, codes: Any, weights: Any, running: Running, block: Any, products: Any
+    X: Any,
+    rows: Any,
+    first: int,
+    codes: Any,
+    weights: Any,
+    running: Running,
+    block: Any,
+    products: Any,
 ) -> None:
     """Add some rows to the running sums, a block at a time, and to ``products`` if it has a size.
 

@@ -37,7 +37,7 @@ def first_bits(count: int) -> int:
 
 
 @helper
-def _kth_key(keys: np.ndarray, count: int, k: int) -> float:
+def kth_key(keys: np.ndarray, count: int, k: int) -> float:
     """The k-th smallest key is the largest with fewer than k below it. No branch is needed."""
     kth = np.float32(-np.inf)
     for start in range(0, count, CAPACITY_STEP):
@@ -57,7 +57,7 @@ def _kth_key(keys: np.ndarray, count: int, k: int) -> float:
 def _prune(left: Any, right: Any, i: int, lists: Lists, at: int, room: int, exact: Any) -> None:
     """Drop the rows that cannot win from target i's list, and leave at most ``room``."""
     keys, rows, k = lists.keys[at], lists.rows[at], lists.k
-    kth = _kth_key(keys, lists.counts[at], k)
+    kth = kth_key(keys, lists.counts[at], k)
     error = left.slack[i] + left.relative * abs(kth)
     count = np.uint64(0)
     for e in range(np.uint64(lists.counts[at])):

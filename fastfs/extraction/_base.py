@@ -33,7 +33,9 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         table.require_numbers()
         table.require_finite()
         if table.shape[1] != self.n_components_:
-            raise ValueError(f"X has {table.shape[1]} columns, but there are {self.n_components_} components.")
+            raise ValueError(
+                f"X has {table.shape[1]} columns, but there are {self.n_components_} components."
+            )
         return table.values.astype(table.float_dtype, copy=False)
 
 

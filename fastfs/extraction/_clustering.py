@@ -45,7 +45,11 @@ class ClusteringTransform(LinearExtractor):
     [0.8, 0.2]
     """
 
-    _rules = {"n_components": NONE | integer(1), "constraint": one_of("sum", "product"), "rotate": FLAG}
+    _rules = {
+        "n_components": NONE | integer(1),
+        "constraint": one_of("sum", "product"),
+        "rotate": FLAG,
+    }
 
     def __init__(
         self,
@@ -67,14 +71,18 @@ class ClusteringTransform(LinearExtractor):
         table = self._start_fit(X)
         (n, p), workers = table.shape, self._workers
         codes = read_classes(y, n)[1]
-        found = table_moments(table, "pooled" if self.rotate and p <= n else "diagonal", workers, codes)
+        found = table_moments(
+            table, "pooled" if self.rotate and p <= n else "diagonal", workers, codes
+        )
         if self.rotate:
             Z = Centred(table.values, found.mean[None], workers)
             totals, span = principal_axes(Z, min(n, p), 0.0, found)
             rounding = n * np.finfo(table.float_dtype).eps ** 2 * found.mean**2 @ span**2
             span = span[:, totals > np.maximum(1e-24 * totals[0], rounding)]
             within = Centred(table.values, found.means, workers, codes).projected_products(span) / n
-            variances, turn = top_eigenpairs(within, len(within)) if len(within) else (np.empty(0), within)
+            variances, turn = (
+                top_eigenpairs(within, len(within)) if len(within) else (np.empty(0), within)
+            )
             axes = fix_signs(span @ turn)
             between = ((found.between_factor @ axes) ** 2).sum(axis=0)
             floor = 1e-15 * variances.max(initial=0)
@@ -83,7 +91,9 @@ class ClusteringTransform(LinearExtractor):
         varying = np.flatnonzero(variances + between > 0)
         if not len(varying):
             raise ValueError("All the rows of X are the same, so no direction is left.")
-        k = count_components(self.n_components, len(varying), "the directions that vary (n_features)")
+        k = count_components(
+            self.n_components, len(varying), "the directions that vary (n_features)"
+        )
         # Where classes have no spread at all, the widest gaps between them come first.
         spread = np.maximum(variances, np.maximum(1e-12 * between, floor))
         tight = np.where(spread > variances, 0, variances)

@@ -82,11 +82,17 @@ class KarhunenLoeve(LinearExtractor):
         codes = read_target(y, n, "classes").values if self._needs_y else None
         whitening = self.matrix == "class_means"
         most = min(codes.max(), p) if whitening and codes is not None else min(n, p)
-        k = count_components(self.n_components, most, "min(n_classes - 1, n_features)" if whitening else "min(n_samples, n_features)")
+        k = count_components(
+            self.n_components,
+            most,
+            "min(n_classes - 1, n_features)" if whitening else "min(n_samples, n_features)",
+        )
         found = table_moments(table, "pooled" if p <= n else "diagonal", self._workers, codes)
         self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
         offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
-        energy = (found.within.trace() if p <= n else found.within.sum()) + np.vdot(offsets, offsets)
+        energy = (found.within.trace() if p <= n else found.within.sum()) + np.vdot(
+            offsets, offsets
+        )
         around_classes = Centred(table.values, found.means, self._workers, codes)
         around_mean = Centred(table.values, self.mean_[None], self._workers)
 
@@ -103,7 +109,11 @@ class KarhunenLoeve(LinearExtractor):
         order = np.argsort(-merit, kind="stable")
         kept = order[: k or count_for_share(merit[order], self.n_components, merit.sum())]  # type: ignore[arg-type]
         axes = axes[:, kept]
-        self.n_components_, self.components_, self.eigenvalues_ = len(kept), axes.T.copy(), values[kept]
+        self.n_components_, self.components_, self.eigenvalues_ = (
+            len(kept),
+            axes.T.copy(),
+            values[kept],
+        )
         if codes is not None:
             self.separability_ = separability[kept]
 
@@ -114,7 +124,9 @@ class KarhunenLoeve(LinearExtractor):
             self._back = np.linalg.pinv(scores.T @ scores / n, hermitian=True) @ cross
             kept_energy = np.vdot(self._back, cross)
         else:
-            kept_energy = values[kept].sum() + (self.matrix == "within") * np.sum((offsets @ axes) ** 2)
+            kept_energy = values[kept].sum() + (self.matrix == "within") * np.sum(
+                (offsets @ axes) ** 2
+            )
         self.truncation_error_ = max(float(energy - kept_energy), 0.0)
         return self
 

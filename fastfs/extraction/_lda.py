@@ -96,7 +96,11 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         found = table_moments(table, "pooled" if tall else "diagonal", self._workers, target.values)
         self._moments = found if tall else None
         if self.n_pca is None:
-            return self._solve(target.classes, found, Centred(table.values, found.means, self._workers, target.values))
+            return self._solve(
+                target.classes,
+                found,
+                Centred(table.values, found.means, self._workers, target.values),
+            )
         return self._solve_after_pca(table, target, found)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -110,13 +114,27 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         table = self._start_fit(X, 1, reset=first)
         target = read_target(y, table.shape[0], "classes", must_vary=False)
         found = table_moments(table, "pooled", self._workers, target.values)
-        parts: list[Any] = [(target.classes, found)] + ([] if first else [(self.classes_, self._moments)])
+        parts: list[Any] = [(target.classes, found)] + (
+            [] if first else [(self.classes_, self._moments)]
+        )
         if classes is not None:
             listed, p = np.unique(classes), table.shape[1]
-            parts.append((listed, Moments("pooled", np.zeros(len(listed)), np.zeros((len(listed), p)), np.zeros((p, p)))))
+            parts.append(
+                (
+                    listed,
+                    Moments(
+                        "pooled",
+                        np.zeros(len(listed)),
+                        np.zeros((len(listed), p)),
+                        np.zeros((p, p)),
+                    ),
+                )
+            )
         self.classes_, self._moments = merge_classes(*parts)
         seen = np.count_nonzero(self._moments.weights)
-        complete = len(self.classes_) > (self.n_components or 1) and (self.priors is None or len(self.priors) <= seen)
+        complete = len(self.classes_) > (self.n_components or 1) and (
+            self.priors is None or len(self.priors) <= seen
+        )
         return self._solve(self.classes_, self._moments, None) if seen > 1 and complete else self
 
     def _count(self, n_classes: int, p: int) -> int:
@@ -137,7 +155,9 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         Z = Centred(table.values, found.mean[None], self._workers)
         values, axes = principal_axes(Z, k, n * (found.within + found.between).sum())
         axes = axes[:, : max(np.count_nonzero(values > 1e-20 * values[0]), 1)]
-        self._solve(target.classes, moments(Z.times(axes), "pooled", self._workers, target.values), None)
+        self._solve(
+            target.classes, moments(Z.times(axes), "pooled", self._workers, target.values), None
+        )
         self.mean_, self.means_ = found.mean + axes @ self.mean_, found.means
         self.components_ = np.ascontiguousarray(fix_signs(axes @ self.components_.T).T)
         self._weights = axes @ self._weights
@@ -145,14 +165,26 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
 
     def _solve(self, classes: np.ndarray, found: Moments, Z: Centred | None) -> Self:
         k, priors = self._count(len(classes), found.means.shape[1]), self._priors(found.weights)
-        mean, solved, values, directions, self.shrinkage_ = discriminants(found, priors, self.shrinkage, Z)
+        mean, solved, values, directions, self.shrinkage_ = discriminants(
+            found, priors, self.shrinkage, Z
+        )
         if not values[k - 1] > 0 and found.weights.all():
             rank = np.count_nonzero(values)
-            message = f"The class means span only {rank} direction(s); the other components are zero."
+            message = (
+                f"The class means span only {rank} direction(s); the other components are zero."
+            )
             warnings.warn(message, UserWarning, stacklevel=3)
-        self.classes_, self.priors_, self.means_, self.mean_ = classes, priors, found.means.copy(), mean
+        self.classes_, self.priors_, self.means_, self.mean_ = (
+            classes,
+            priors,
+            found.means.copy(),
+            mean,
+        )
         self.n_components_, self.components_ = k, np.ascontiguousarray(directions[:, :k].T)
-        self.eigenvalues_, self.explained_variance_ratio_ = values[:k], values[:k] / (values.sum() or 1)
+        self.eigenvalues_, self.explained_variance_ratio_ = (
+            values[:k],
+            values[:k] / (values.sum() or 1),
+        )
         with np.errstate(divide="ignore"):
             offsets = np.log(priors) - 0.5 * np.einsum("cj,jc->c", found.means - mean, solved)
         binary = len(classes) == 2

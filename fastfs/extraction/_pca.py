@@ -64,7 +64,12 @@ class PCA(LinearExtractor):
     _rules = {"n_components": COMPONENTS, "whiten": FLAG}
 
     def __init__(
-        self, n_components: float | None = None, *, whiten: bool = False, n_jobs: int | None = None, verbose: bool = False
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        n_jobs: int | None = None,
+        verbose: bool = False,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -96,7 +101,9 @@ class PCA(LinearExtractor):
             table = self._start_fit(X, 1)
             found = table_moments(table, "pooled", self._workers)
         elif self._moments is None:
-            raise ValueError("fit kept no covariance of this wide X. Use partial_fit from the start.")
+            raise ValueError(
+                "fit kept no covariance of this wide X. Use partial_fit from the start."
+            )
         else:
             table = self._read(self._new_rows(X))
             found = table_moments(table, "pooled", self._workers)
@@ -112,9 +119,13 @@ class PCA(LinearExtractor):
         k = count_for_share(values, self.n_components, found.squares.trace())  # type: ignore[arg-type]
         return values[:k], axes[:, :k]
 
-    def _store(self, found: Moments, values: Any, axes: Any, table: Table, resolution: float) -> Self:
+    def _store(
+        self, found: Moments, values: Any, axes: Any, table: Table, resolution: float
+    ) -> Self:
         n, k = int(found.weights[0]), len(values)
-        total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(n - 1, 1)
+        total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(
+            n - 1, 1
+        )
         self.n_samples_, self.n_components_ = n, k
         self.mean_, self.components_ = found.means[0].copy(), np.ascontiguousarray(axes.T)
         self.singular_values_ = np.sqrt(values)
@@ -136,4 +147,7 @@ class PCA(LinearExtractor):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Map components back to the original columns."""
         Z = self._read_components(X)
-        return self._map_back(Z if self._scales is None else Z * np.sqrt(self.explained_variance_).astype(Z.dtype), self.components_)
+        return self._map_back(
+            Z if self._scales is None else Z * np.sqrt(self.explained_variance_).astype(Z.dtype),
+            self.components_,
+        )

@@ -30,7 +30,9 @@ def _oracle_shrinkage(trace: float, squares: float, p: int, dof: float) -> float
     return min((squares + trace**2) / excess, 1.0) if excess > 0 else 1.0
 
 
-def solve_within(found: Moments, B: np.ndarray, shrinkage: Any, Z: Centred | None) -> tuple[np.ndarray, float]:
+def solve_within(
+    found: Moments, B: np.ndarray, shrinkage: Any, Z: Centred | None
+) -> tuple[np.ndarray, float]:
     """Return Sw^-1 @ B.T and the shrinkage used, which pulls Sw toward its own diagonal.
 
     With pooled moments Sw is factorised. With diagonal ones the work is done in the span of
@@ -48,7 +50,9 @@ def solve_within(found: Moments, B: np.ndarray, shrinkage: Any, Z: Centred | Non
         R = Z.row_products() / n  # it has the same non-zero eigenvalues as the p x p matrix
 
     solved = None
-    if found.kind == "pooled" and (not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)):
+    if found.kind == "pooled" and (
+        not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)
+    ):
         solved = _solve_unshrunk(R, right, scale > 0)
     if solved is not None:
         return solved * scale[:, None], 0.0
@@ -92,4 +96,10 @@ def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred
     values, turn = top_eigenpairs((inner + inner.T) / 2, min(len(priors) - 1, len(mean)))
     real = values > 1e-13 * values[0]
     lengths = np.sqrt(values, out=np.full(len(values), np.inf), where=real & (values > 0))
-    return mean, solved, np.where(np.isfinite(lengths), values, 0), fix_signs(solved * roots @ turn / lengths), used
+    return (
+        mean,
+        solved,
+        np.where(np.isfinite(lengths), values, 0),
+        fix_signs(solved * roots @ turn / lengths),
+        used,
+    )

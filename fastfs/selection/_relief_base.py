@@ -54,15 +54,12 @@ class ReliefBase(ScoringSelector):
 
     _rules = {"n_targets": NONE | COUNT_OR_FRACTION}
     _takes_sparse = _takes_missing = True
+    _shared_doc = SHARED_DOC
     _squared = False
 
     n_targets: Any
     task: str
     random_state: Any
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("$shared", SHARED_DOC)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Score the columns of X.

@@ -48,7 +48,9 @@ class ClassStats(Estimator):
     _rules = {"covariance": one_of("per_class", "pooled", "diagonal")}
     _takes_sparse = True
 
-    def __init__(self, covariance: str = "per_class", *, n_jobs: int | None = None, verbose: bool = False) -> None:
+    def __init__(
+        self, covariance: str = "per_class", *, n_jobs: int | None = None, verbose: bool = False
+    ) -> None:
         self.covariance = covariance
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -132,7 +134,9 @@ def merge_classes(*parts: tuple[np.ndarray, Moments]) -> tuple[np.ndarray, Momen
     if len({labels.dtype.kind in "OUS" for labels, _ in parts}) > 1:
         raise ValueError("Some labels in y are text and others are numbers.")
     classes = np.unique(np.concatenate([labels for labels, _ in parts]))
-    whole, *rest = (part.spread_over(np.searchsorted(classes, labels), len(classes)) for labels, part in parts)
+    whole, *rest = (
+        part.spread_over(np.searchsorted(classes, labels), len(classes)) for labels, part in parts
+    )
     for part in rest:
         whole.absorb(part)
     return classes, whole
@@ -144,7 +148,9 @@ class Scatter(NamedTuple):
     total: np.ndarray
 
 
-def scatter_matrices(X: Any, y: Any, *, sample_weight: Any = None, n_jobs: int | None = None) -> Scatter:
+def scatter_matrices(
+    X: Any, y: Any, *, sample_weight: Any = None, n_jobs: int | None = None
+) -> Scatter:
     """The within-class, between-class and total scatter, as :class:`ClassStats` defines them.
 
     Textbooks' two-class forms differ by constants: their Sw, a plain sum of squares, is n times

@@ -42,7 +42,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     5.0
     """
     single = np.ndim(x) == 1
-    queries, members = (_numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points))
+    queries, members = (
+        _numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points)
+    )
     if queries.shape[1] != members.shape[1]:
         raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
     if is_frame(x) and is_frame(points) and column_names(x) != column_names(points):
@@ -60,7 +62,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     return float(distances[0]) if single else distances
 
 
-def within_class_distance(X: Any, y: Any = None, metric: str = "sqeuclidean", *, n_jobs: int | None = None) -> Any:
+def within_class_distance(
+    X: Any, y: Any = None, metric: str = "sqeuclidean", *, n_jobs: int | None = None
+) -> Any:
     """The mean distance over all pairs of distinct rows of a class.
 
     For "sqeuclidean" it is 2 tr(C), with C the unbiased covariance, and takes O(np) time.
@@ -87,7 +91,9 @@ def within_class_distance(X: Any, y: Any = None, metric: str = "sqeuclidean", *,
     return float(means[0]) if y is None else means
 
 
-def between_class_distance(X: Any, y: Any, metric: str = "sqeuclidean", *, n_jobs: int | None = None) -> np.ndarray:
+def between_class_distance(
+    X: Any, y: Any, metric: str = "sqeuclidean", *, n_jobs: int | None = None
+) -> np.ndarray:
     """The mean distance over pairs of rows drawn from two classes.
 
     The costs are those of :func:`within_class_distance`.

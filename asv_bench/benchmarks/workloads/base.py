@@ -1,6 +1,5 @@
 """What a workload is, and the data that several families use."""
 
-import importlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,8 +21,8 @@ class Workload:
     data: Callable
     ours: Callable
     quality: Callable  # (answer, *data) -> a figure; larger is better
-    peer_name: str
-    peer: Callable
+    peer_name: str = ""
+    peer: Callable | None = None
     agree: Callable | None = None  # (ours, theirs, *data); by default, our quality is no worse
     target: float | None = None
 
@@ -64,12 +63,6 @@ def planted_found(scores, *data, informative=5):
 def agree_to(tolerance):
     """Equal to within a share of the peer's largest value."""
     return lambda ours, theirs, *data: abs(ours - theirs).max() <= tolerance * abs(theirs).max()
-
-
-def sklearn_class(path):
-    """Look a scikit-learn class up late, as in "decomposition.PCA"."""
-    module, name = path.split(".")
-    return getattr(importlib.import_module(f"sklearn.{module}"), name)
 
 
 def close(tolerance):

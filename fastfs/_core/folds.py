@@ -1,0 +1,62 @@
+"""Cross-validation folds, and what ``scoring="auto"`` means."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from fastfs._core.params import LIST, NONE, Rule, integer, is_integer
+from fastfs._core.target import Target
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+_LOPSIDED = 0.8
+
+RULES = {
+    "cv": NONE
+    | integer(2)
+    | Rule(lambda value: hasattr(value, "get_n_splits"), "a splitter")
+    | LIST,
+    "scoring": NONE
+    | Rule(lambda value: isinstance(value, str) or callable(value), "a scorer or its name"),
+}
+
+
+def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
+    """scikit-learn's folds. A count is stratified for classes, and keeps ``groups`` together."""
+    from sklearn import model_selection
+
+    y, classes = target.values, target.n_classes > 0
+    if groups is not None and len(groups) != len(y):
+        raise ValueError(f"groups has {len(groups)} entries, but X has {len(y)} rows.")
+    if groups is not None and (cv is None or is_integer(cv)):
+        cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(
+            cv or 5
+        )
+    splitter, rows = model_selection.check_cv(cv, y, classifier=classes), np.arange(len(y))
+    folds = [(rows[train], rows[test]) for train, test in splitter.split(rows, y, groups)]
+    if not folds:
+        raise ValueError("cv gave no folds. A generator can be used only once; pass a list.")
+    return folds
+
+
+def choose_scoring(scoring: Any, estimator: Any, target: Target, folds: Folds) -> Any:
+    """The estimator's own score (None), but ROC AUC where accuracy would tie every subset."""
+    if not isinstance(scoring, str) or scoring != "auto":
+        return scoring
+    y = target.values
+    if (
+        not is_classifier(estimator)
+        or not target.n_classes
+        or np.bincount(y).max() <= _LOPSIDED * len(y)
+    ):
+        return None
+    if all(
+        np.bincount(y[part], minlength=target.n_classes).all() for fold in folds for part in fold
+    ):
+        if hasattr(estimator, "predict_proba") and target.n_classes > 2:
+            return "roc_auc_ovr"
+        if target.n_classes == 2 and (
+            hasattr(estimator, "predict_proba") or hasattr(estimator, "decision_function")
+        ):
+            return "roc_auc"
+    return "balanced_accuracy"  # some fold or the estimator cannot give a ranking

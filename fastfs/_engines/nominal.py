@@ -1,0 +1,83 @@
+"""Codes for nominal columns, with identifiers and free text judged against chance."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from fastfs._core.target import Target
+
+_FOLDS = 5
+_CHANCE = 1e-4
+
+
+def n_quantile_bins(n_rows: int) -> int:
+    """Bins that leave a two-way table enough rows in each cell."""
+    return int(np.clip(round(n_rows ** (1 / 3)), 2, 10))
+
+
+def as_classes(target: Target, n_bins: int | None = None) -> np.ndarray:
+    """Class codes; a quantity is cut into quantile bins."""
+    if target.n_classes:
+        return target.values
+    _, places, counts = np.unique(target.values, return_inverse=True, return_counts=True)
+    n_bins = n_bins or n_quantile_bins(len(places))
+    if len(counts) <= n_bins:
+        return places
+    return compact(n_bins * (2 * np.cumsum(counts) - counts) // (2 * len(places)))[places]
+
+
+def compact(values: np.ndarray) -> np.ndarray:
+    """Codes 0, 1, ... in order of value, with NaN as the last."""
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 8 * len(values):
+        return (np.cumsum(np.bincount(values) > 0) - 1)[values]
+    return np.unique(values, return_inverse=True)[1]
+
+
+def too_many_levels(n_levels: Any, n_rows: int) -> Any:
+    """So few rows share a level that counts would show a link with y where there is none."""
+    rows_per_level = n_rows / np.maximum(n_levels, 1)
+    return (
+        ((n_levels > 4) & (rows_per_level < 2))
+        | ((n_levels > 12) & (rows_per_level < 10))
+        | ((n_levels > 32) & (rows_per_level < 50))
+    )
+
+
+def honest_codes(values: np.ndarray, classes: np.ndarray, most: float = np.inf) -> np.ndarray:
+    """Codes of one nominal column, condensed if it has too many levels or more than ``most``."""
+    codes = compact(values)
+    n_levels = codes.max() + 1
+    return (
+        condense(codes, classes)
+        if n_levels > most or too_many_levels(n_levels, len(codes))
+        else codes
+    )
+
+
+def condense(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Recode each row by the class that its level favours among the rows of other folds.
+
+    A postcode that tells something keeps most of it in a few levels. A column whose guesses do
+    not beat chance becomes constant.
+    """
+    n, n_classes, n_levels = len(codes), classes.max() + 1, codes.max() + 1
+    priors = np.bincount(classes) / n
+    folds = np.random.default_rng(0).permutation(n) % _FOLDS
+    guesses = np.full(n, n_classes)  # for levels that the other folds lack
+    for fold in range(_FOLDS):
+        held = folds == fold
+        cells, counts = np.unique(codes[~held] * n_classes + classes[~held], return_counts=True)
+        levels, labels = np.divmod(cells, n_classes)
+        order = np.lexsort((counts / priors[labels], levels))
+        best = order[np.diff(levels[order], append=n_levels) != 0]
+        favoured = np.full(n_levels, n_classes)
+        favoured[levels[best]] = labels[best]
+        guesses[held] = favoured[codes[held]]
+    known = guesses < n_classes
+    # A right guess of a rare class counts for more. Folds share rows, which doubles the variance.
+    chance = priors[guesses[known]]
+    surplus = np.sum(((guesses == classes)[known] - chance) / np.sqrt(chance))
+    if surplus <= special.ndtri(1 - _CHANCE) * np.sqrt(2 * np.sum(1 - chance)):
+        return np.zeros(n, np.intp)
+    return compact(guesses)

@@ -1,0 +1,26 @@
+import os
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CHECKED = os.environ.get("FASTFS_BOUNDSCHECK") == "1"
+
+setup(
+    ext_modules=cythonize(
+        [
+            Extension(
+                "*",
+                ["fastfs/_kernels/*.pyx"],
+                extra_compile_args=[] if os.name == "nt" else ["-O3"],
+            )
+        ],
+        force=True,
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": CHECKED,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+        },
+    )
+)
