@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, is_regressor
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import get_tags
 
 import fastfs
@@ -59,3 +60,8 @@ def result(estimator, X, y, **fit_params):
 
 def assert_close(found, expected, tolerance=1e-6):
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * abs(expected).max())
+
+
+def neighbour_errors(Z, y):
+    """Leave-one-out errors of the nearest neighbour."""
+    return int(np.sum(y[NearestNeighbors(n_neighbors=1).fit(Z).kneighbors()[1][:, 0]] != y))

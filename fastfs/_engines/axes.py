@@ -28,7 +28,7 @@ def axes_of_products(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenpairs of ``products`` = Z.T @ Z. Given Z, small ones are redone from it."""
     values, axes = top_eigenpairs(products, k)
-    n_flat = np.count_nonzero(products.diagonal() == 0)
+    n_flat = int(np.count_nonzero(products.diagonal() == 0))
     if Z is None or values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
         return np.maximum(values, 0), axes
     if k < len(products):

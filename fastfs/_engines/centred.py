@@ -180,11 +180,13 @@ def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
     return out[:, : V.shape[1]]
 
 
-def project(table: Table, mean: np.ndarray, directions: np.ndarray, workers: Workers) -> np.ndarray:
+def project(
+    table: Table, mean: np.ndarray, directions: np.ndarray, workers: Workers, dtype: Any = None
+) -> np.ndarray:
     """(X - mean) @ directions, for a user's table."""
     if table.is_sparse:
         table.require_finite()
-    out = Centred(table.values, mean[None], workers).times(directions, table.float_dtype)
+    out = Centred(table.values, mean[None], workers).times(directions, dtype or table.float_dtype)
     if not np.isfinite(out[:, 0]).all():  # any gap in a row spoils all its outputs
         table.require_finite()
     return out

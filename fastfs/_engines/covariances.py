@@ -62,9 +62,7 @@ class Covariances:
             some = missing[start : start + step]
             U = self.Z.columns(some)
             if self.per_class:
-                U = (
-                    U[:, :, None] * (self.Z.codes == np.arange(n_matrices)[:, None]).T[:, None]
-                ).reshape(len(U), -1)
+                U = (U[:, :, None] * np.eye(n_matrices)[self.Z.codes][:, None]).reshape(len(U), -1)
             products = self.Z.transposed_times(U).T.reshape(len(some), n_matrices, p)
             self._cache.update(zip(some, np.ascontiguousarray(products), strict=True))
 

@@ -14,7 +14,7 @@ from fastfs._engines.subset_factor import Groups
 _MOST_INDICATORS = 64
 
 
-def dense_column(values: Any, j: int) -> np.ndarray:
+def dense_column(values: Any, j: Any) -> np.ndarray:
     return values[:, [j]].toarray()[:, 0] if sparse.issparse(values) else values[:, j]
 
 

@@ -63,6 +63,7 @@ def best_pairs(
     shares = np.array([shares, shares / (np.bincount(classes) / len(classes))[:, None]], np.float32)
     free = np.maximum(np.arange(panels.n_levels[-1] + 1) - 1, 1)
     dof = np.outer(free, free) * (n_classes - 1.0)
+    needed = np.zeros_like(dof)
     n_cells = len(free) ** 2 * n_classes
 
     def scan(task: tuple[slice, slice]) -> Pairs:

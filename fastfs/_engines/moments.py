@@ -151,11 +151,9 @@ def _block_moments(
 ) -> Moments:
     p, width = X.shape[1], -(-X.shape[1] // WIDTH) * WIDTH
     rows = np.arange(span.stop - span.start)
-    running = Running(
-        np.zeros(n_classes),
-        *np.zeros((2, n_classes, p)),
-        np.zeros((n_classes * (kind == "diagonal"), p)),
-    )
+    shifts, sums = np.zeros((2, n_classes, p))
+    diagonals = np.zeros((n_classes * (kind == "diagonal"), p))
+    running = Running(np.zeros(n_classes), shifts, sums, diagonals)
     X = X.view(np.ndarray)
     X.flags.writeable = False  # one signature serves writable and read-only data
 

@@ -37,7 +37,7 @@ class Groups:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    def __getitem__(self, group: int) -> np.ndarray:
+    def __getitem__(self, group: Any) -> np.ndarray:
         return self.members[self.starts[group] : self.starts[group + 1]]
 
     @cached_property

@@ -132,7 +132,7 @@ def cut_columns(
         n_present = n_entries - n_missing
 
         for e in range(n_entries + 1):
-            opens[e] = e == 0 or e == n_present or e == n_entries
+            opens[e] = (e == 0) | (e == n_present) | (e == n_entries)
         if rules[j] >= 0:
             _mark_quantiles(scratch, n_present, rules[j])
         first = level = 0

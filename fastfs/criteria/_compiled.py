@@ -91,7 +91,12 @@ def _recipe(model: Any, data: Dataset) -> tuple[Any, ...] | None:
             )
         )
         if plain and model.tol <= 1e-4:
-            return LinearModel, 0.0, n_classes * (model.solver == "svd" and _svd_lda_is_unbiased()), 0.0
+            return (
+                LinearModel,
+                0.0,
+                n_classes * (model.solver == "svd" and _svd_lda_is_unbiased()),
+                0.0,
+            )
     return None
 
 

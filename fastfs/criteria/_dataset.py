@@ -41,15 +41,15 @@ class Dataset:
     def require_classes(self, criterion: Any) -> np.ndarray:
         if not self.target.n_classes:
             raise ValueError(
-                f"{type(criterion).__name__} needs classes, but y is a quantity. Use criterion='r2', "
-                "or task='classification' if its values are labels."
+                f"{type(criterion).__name__} needs classes, but y is a quantity. Use "
+                "criterion='r2', or task='classification' if its values are labels."
             )
         return self.target.values
 
     def column(self, j: int) -> np.ndarray:
         return dense_column(self.table.values, j)
 
-    def codes(self, j: int) -> np.ndarray:
+    def codes(self, j: Any) -> np.ndarray:
         return honest_codes(self.column(j), self.classes)
 
     def only(self, kept: np.ndarray) -> Groups:
@@ -76,7 +76,7 @@ class Dataset:
         """The subset's items, then copies of the ``others`` with their rows shuffled."""
         items = self.items.take(np.concatenate([np.asarray(subset, np.intp), others]))
         table, n = self.table.take(items.members), self.table.shape[0]
-        values = table.values.tocsc() if table.is_sparse else np.asfortranarray(table.values)
+        values: Any = table.values.tocsc() if table.is_sparse else np.asfortranarray(table.values)
         # Rotating one shuffle gives each copy its own order at a fraction of the cost.
         order = np.tile(random.permutation(n), 2)
         for item in range(len(subset), len(items)):

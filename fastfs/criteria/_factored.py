@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
@@ -51,7 +52,7 @@ class Scaled:
         total = (
             self.source.block(columns).sum(axis=0) / self.found.weights.sum() + between.T @ between
         )
-        return np.count_nonzero(np.linalg.eigvalsh(total) > 1e-11) > limit
+        return bool(linalg.lapack.dpstrf(total, tol=1e-11)[2] > limit)
 
     def ridge(self, columns: np.ndarray) -> float:
         """What to add to every variance, once for all subsets, if the rows are too few for Sw."""

@@ -98,7 +98,7 @@ class BestChernoff(Evaluator):
         self.cost = 1e5 * len(gaussians.gaps)
 
     def _bases(self, columns: np.ndarray) -> Any:
-        """For each pair: its classes, the change of basis, the diagonal form, and if it is whole."""
+        """For each pair: its classes, their gap, the change of basis and the diagonal form."""
         blocks, g = self.matrices.block(columns), self.gaussians
         for i, j, gap in zip(g.first, g.second, g.gaps, strict=True):
             values, vectors = np.linalg.eigh((blocks[i] + blocks[j]) / 2)

@@ -51,6 +51,9 @@ class ClusteringTransform(LinearExtractor):
         "rotate": FLAG,
     }
 
+    _columns: Any
+    _axes: Any
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -11,7 +11,7 @@ from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
 from fastfs._core.target import read_target
 from fastfs._engines.axes import principal_axes
-from fastfs._engines.centred import Centred
+from fastfs._engines.centred import Centred, project
 from fastfs._engines.eigen import fix_signs
 from fastfs._engines.moments import Moments, moments, table_moments
 from fastfs.extraction._base import LinearExtractor
@@ -34,8 +34,8 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         In sorted class order. They weigh Sb and the classifier; Sw is always pooled over rows.
     shrinkage : "auto", float or None, default="auto"
         The share by which Sw is pulled toward its diagonal. "auto" gives the textbook answer if
-        there are three rows per column and Sw has spread wherever the classes differ. Otherwise
-        it estimates the share (Chen et al. 2010).
+        there are three rows per column. With fewer it estimates the share (Chen et al. 2010),
+        within bounds that rise to between 0.35 and 0.5 as Sw turns singular.
     n_pca : int or "auto", optional
         Reduce to this many principal components first (Fisherfaces). "auto" is
         n_samples - n_classes.
@@ -68,6 +68,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         "n_pca": NONE | one_of("auto") | integer(1),
     }
     _needs_y = True
+    _weights: np.ndarray
 
     def __init__(
         self,
@@ -209,6 +210,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log posterior up to a constant; for two classes, the log odds."""
-        scores = self._project(self._read(self._new_rows(X)), self._weights)
+        table = self._read(self._new_rows(X))
+        scores = project(table, self.mean_, self._weights, self._workers, np.float64)
         scores += self._offsets
         return scores[:, 0] if scores.shape[1] == 1 else scores

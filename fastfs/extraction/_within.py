@@ -39,7 +39,7 @@ def solve_within(
     the rows of Z, the table centred on its class means.
     """
     scale, variances = _unit_scale(found)
-    n, p = found.weights.sum(), max(np.count_nonzero(scale), 1)
+    n, p = found.weights.sum(), max(int(np.count_nonzero(scale)), 1)
     dof, right = n - np.count_nonzero(found.weights), (B * scale).T
     if found.kind == "pooled":
         R = found.within * scale * scale[:, None]
@@ -56,8 +56,12 @@ def solve_within(
         solved = _solve_unshrunk(R, right, scale > 0)
     if solved is not None:
         return solved * scale[:, None], 0.0
-    if shrinkage == "auto":
-        shrinkage = _oracle_shrinkage(R.trace(), np.vdot(R, R), p, dof)
+    if shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p:
+        shrinkage = 0.0  # singular only where the classes are apart, which is worth keeping
+    elif shrinkage == "auto":
+        # The oracle aims at Sw itself. Its inverse needs more, and is served well by 0.35 to 0.5.
+        least = 0.35 * min(p / max(dof, 1), 1) ** 2
+        shrinkage = np.clip(_oracle_shrinkage(R.trace(), np.vdot(R, R), p, dof), least, 0.5)
     shrinkage = max(shrinkage or 0.0, _LEAST_SHRINKAGE)
     R *= 1 - shrinkage
     R.flat[:: len(R) + 1] += shrinkage

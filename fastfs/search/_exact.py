@@ -44,7 +44,7 @@ class Exhaustive(Search):
         if total > _HOUR / cost and walk.max_evaluations == walk.deadline == np.inf:
             raise ValueError(
                 f"Exhaustive search would score about 10^{math.log10(total):.1f} subsets. Use "
-                "search='branch_and_bound' or 'floating_forward', or set max_evaluations or max_time."
+                "search='branch_and_bound' or 'floating_forward', or set max_time."
             )
         batch = int(max(_BATCH_COST // cost, 32))
         for count in counts:

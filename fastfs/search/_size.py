@@ -35,16 +35,22 @@ def choose_size(
 ) -> int:
     """Walk in the search's direction until a step stops paying, and return the size there."""
 
+    level, measured_at = 0.0, np.inf
+
     def worth_keeping(smaller: Subset, low: float, high: float) -> bool:
+        nonlocal level, measured_at
+        # The level drifts slowly, so the many weak items of a backward pass share one reading.
+        if not beats(high, low) or (
+            high - low < level / 2 and 0.7 < len(smaller) / measured_at < 1
+        ):
+            return False
         others = walk.outside(smaller)
-        copies = (
-            walk.random.choice(others, n_samples)
-            if n_samples < len(others)
-            else np.resize(others, n_samples)
+        copies = np.resize(walk.random.permutation(others), n_samples)
+        level, measured_at = (
+            noise_level(noise_gains(smaller, copies), len(walk.free)),
+            max(len(smaller), 1),
         )
-        return beats(high, low) and high - low > noise_level(
-            noise_gains(smaller, copies), len(others)
-        )
+        return high - low > level
 
     def forward() -> int:
         subset: Any = start(walk, 1)

@@ -143,7 +143,7 @@ class LasVegasWrapper(SearchSelector):
                 draws.append(
                     joined(walk.forced, *walk.random.permutation(walk.free)[:size].tolist())
                 )
-            keys = [hashlib.blake2b(np.array(draw)).digest()[:16] for draw in draws]
+            keys = [hashlib.blake2b(np.array(draw).tobytes()).digest()[:16] for draw in draws]
             new = {key: draw for key, draw in zip(keys, draws, strict=True) if key not in scores}
             if new:
                 subsets = Groups.of_sizes(

@@ -144,7 +144,7 @@ class SearchSelector(Selector):
             low, largest = (resolve_count("n_features_to_select", end, total) for end in pair)
             if largest < max(low, len(forced)):
                 raise ValueError(
-                    f"n_features_to_select={wanted} is out of order, or below the {len(forced)} included."
+                    f"n_features_to_select={wanted} is out of order, or too few for include."
                 )
             smallest = max(low, smallest)
         # One evaluation is held back, to score a subset if the budget runs out short of the size.
@@ -180,7 +180,7 @@ class SearchSelector(Selector):
             return np.sort(items.take(subset).members)
 
         self.score_, self.subset_ = result[0], columns(result[1])
-        self.history_ = {
+        self.history_: dict[int, Any] = {
             size: {"subset": columns(subset), "score": score}
             for size, (score, subset) in sorted(walk.best.items())
         }

@@ -1,5 +1,6 @@
 """Class statistics that can be built in pieces, and the scatter matrices."""
 
+import copy
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -75,8 +76,7 @@ class ClassStats(Estimator):
         for name in ("covariance", "n_features_in_", "feature_names_in_"):
             if not np.array_equal(getattr(self, name, ()), getattr(other, name, ())):
                 raise ValueError(f"These statistics cannot be merged: their {name} differs.")
-        merged = type(self)()
-        vars(merged).update(vars(self))
+        merged = copy.copy(self)
         parts = (self.classes_, self._moments), (other.classes_, other._moments)
         merged.classes_, merged._moments = merge_classes(*parts)
         return merged

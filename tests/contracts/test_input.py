@@ -18,6 +18,10 @@ NAMES = ["größe", "色泽", "a b", "$x$", "<b>", "имя"]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def scores_columns_alone(cls):
+    return cls.__name__ != "PairSelector"  # which by design ignores what one column tells
+
+
 def read_only(X):
     X = X.copy()
     X.flags.writeable = False
@@ -94,7 +98,7 @@ def test_selectors_take_mixed_frames_and_return_the_original_columns(cls, librar
         frame = pl.from_pandas(frame.assign(kind=frame["kind"].astype(str).astype("category")))
     selector = make(cls).fit(frame, y)
     names = selector.get_feature_names_out().tolist()
-    assert "colour" in names
+    assert "colour" in names or not scores_columns_alone(cls)
     assert "id" not in names
     assert selector.transform(frame).equals(frame[names])
     nominal = set(selector.feature_names_in_[selector.discrete_features_])
@@ -111,7 +115,7 @@ def test_other_estimators_refuse_text_by_name(cls):
         make(cls).fit(*mixed_table())
 
 
-@over(is_selector)
+@over(lambda cls: is_selector(cls) and scores_columns_alone(cls))
 def test_a_selected_row_counter_is_named(cls):
     X, y = table()
     order = np.argsort(y, kind="stable")
