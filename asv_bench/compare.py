@@ -4,6 +4,7 @@ Usage: python asv_bench/compare.py [part of a workload's or family's name] ...
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ import warnings
 
 from benchmarks.suite import COLD_START
 from benchmarks.workloads import FAMILIES
-from benchmarks.workloads.base import NoData
+from benchmarks.workloads.base import NoData, Timed
 
 HEADER = "| Work | Peer | Peer's time | Our time | Ratio | Target | Answers |\n" + "|---" * 7 + "|"
 PEER_COLD_START = COLD_START.replace("fastfs", "fast_select").replace("(5)", "(5, backend='cpu')")
@@ -27,6 +28,8 @@ def best_time(call):
         began = time.perf_counter()
         answer = call()
         times.append(time.perf_counter() - began)
+        if isinstance(answer, Timed):
+            times[-1], answer = answer
     return min(times), answer
 
 
@@ -49,7 +52,9 @@ def compare(workload):
     except NoData:
         return True
     our_time, ours = best_time(lambda: workload.ours(*data))
-    if workload.peer is None:
+    if workload.peer is None or (
+        workload.peer_name.startswith("R's") and not shutil.which("Rscript")
+    ):
         print(f"| {workload.name} | | | {duration(our_time)} | | | |", flush=True)
         return True
     their_time, theirs = best_time(lambda: workload.peer(*data))

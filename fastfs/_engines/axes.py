@@ -43,7 +43,7 @@ def axes_of_products(
 
 
 def principal_axes(
-    Z: Centred, k: int, trace: float, known: Moments | None = None
+    Z: Centred, k: int, trace: float, known: Moments | None = None, refine: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenvalues of Z.T @ Z and their vectors as columns, with no p x p if p > n.
 
@@ -55,7 +55,7 @@ def principal_axes(
     if route == "columns":
         found = pooled or moments(Z.X, "pooled", Z.workers, Z.codes)
         offsets = (found.means - Z.centres) * np.sqrt(found.weights)[:, None]
-        return axes_of_products(found.squares + offsets.T @ offsets, k, Z)
+        return axes_of_products(found.squares + offsets.T @ offsets, k, Z if refine else None)
     if route == "iterative" and p <= n:
         values, axes = top_by_products(lambda V: Z.transposed_times(Z.times(V)), p, k, 1e-8)
         return np.maximum(values, 0), axes

@@ -181,12 +181,22 @@ def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
 
 
 def project(
-    table: Table, mean: np.ndarray, directions: np.ndarray, workers: Workers, dtype: Any = None
+    table: Table,
+    mean: np.ndarray | None,
+    directions: np.ndarray,
+    workers: Workers,
+    dtype: Any = None,
 ) -> np.ndarray:
     """(X - mean) @ directions, for a user's table."""
     if table.is_sparse:
         table.require_finite()
-    out = Centred(table.values, mean[None], workers).times(directions, dtype or table.float_dtype)
+    X, dtype = table.values, dtype or table.float_dtype
+    if mean is None and (table.is_sparse or X.dtype == dtype):
+        with np.errstate(invalid="ignore"):
+            out = X @ directions
+    else:
+        centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
+        out = Centred(X, centres, workers).times(directions, dtype)
     if not np.isfinite(out[:, 0]).all():  # any gap in a row spoils all its outputs
         table.require_finite()
     return out

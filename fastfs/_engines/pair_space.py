@@ -1,7 +1,7 @@
 """A metric over a table's columns, and the packing of its rows for the pair kernels."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -66,6 +66,12 @@ class DenseSpace:
     def pair_cost(self) -> float:
         """Rough nanoseconds for one distance."""
         return 0.1 + 0.01 * len(self.scale) + 0.002 * sum(len(c.columns) for c in self.codes)
+
+    def on(self, values: np.ndarray) -> "DenseSpace":
+        """The same metric on other rows, so that their packed forms can be compared with ours."""
+        other = replace(self, values=values)
+        vars(other)["_centre"] = self._centre
+        return other
 
     @cached_property
     def _sample(self) -> np.ndarray:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,13 @@ class Workload:
     peer: Callable | None = None
     agree: Callable | None = None  # (ours, theirs, *data); by default, our quality is no worse
     target: float | None = None
+
+
+class Timed(NamedTuple):
+    """The answer of a peer that runs in another process and times itself."""
+
+    seconds: float
+    answer: object
 
 
 class NoData(Exception):

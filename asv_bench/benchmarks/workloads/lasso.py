@@ -1,0 +1,198 @@
+"""Each path is compared at a duality gap of 1e-6 |y|^2 / n, recomputed here from its weights."""
+
+from functools import partial
+
+import numpy as np
+from scipy import sparse, special
+from sklearn import linear_model
+
+import fastfs
+
+from .base import Workload, agree_to, classes, real
+
+
+def respond(X, n_used, rng):
+    w = np.zeros(X.shape[1])
+    w[rng.choice(len(w), n_used, replace=False)] = rng.normal(size=n_used)
+    signal = X @ w
+    y = signal + signal.std() / 3 * rng.normal(size=len(signal))
+    return X, y - y.mean()
+
+
+def correlated(n, p, order="F", dtype=np.float64):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(p, n))
+    for j in range(1, p):
+        X[j] = 0.6 * X[j - 1] + 0.8 * X[j]
+    X, y = respond(X.T - X.mean(axis=1), min(50, p // 4), rng)
+    return X.astype(dtype, order=order), y.astype(dtype)
+
+
+def scattered(n, p):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array(
+        (n, p), density=0.002, format="csc", rng=rng, data_sampler=rng.standard_normal
+    )
+    return respond(sparse.csc_matrix(X), 200, rng)
+
+
+def labelled(data):
+    X, y = data()
+    return X, (y > y.mean()).astype(int)
+
+
+def standard(name):
+    X, y = real(name)
+    return np.asfortranarray((X - X.mean(axis=0)) / X.std(axis=0)), y - y.mean()
+
+
+def text(name):
+    X, y = real(name)
+    return sparse.csc_matrix(np.log1p(X)), y - y.mean()
+
+
+def with_grid(data, count, logistic=False):
+    X, y = data()
+    pull = abs(X.T @ (y - 0.5 * logistic)).max() / len(y)
+    return X, y, pull * np.geomspace(1, 0.01, count)
+
+
+def squared_gaps(coefs, X, y, alphas):
+    """In units of |y|^2 / n."""
+    R = y[:, None] - X @ coefs.astype(float)
+    s = np.minimum(1, len(y) * alphas / abs(X.T @ R).max(axis=0))
+    gaps = (
+        (1 + s * s) * (R * R).sum(axis=0) / 2
+        - s * (y @ R)
+        + len(y) * alphas * abs(coefs).sum(axis=0)
+    )
+    return gaps / (y @ y)
+
+
+def logistic_gaps(coefs, X, y, alphas):
+    scores = X @ coefs
+    R = y[:, None] - special.expit(scores)
+    Q = y[:, None] - R * np.minimum(1, len(y) * alphas / abs(X.T @ R).max(axis=0))
+    primal = (np.logaddexp(0, scores) - y[:, None] * scores).mean(axis=0) + alphas * abs(coefs).sum(
+        axis=0
+    )
+    return primal - (special.entr(Q) + special.entr(1 - Q)).mean(axis=0)
+
+
+def by_celer(X, y, alphas):
+    from celer import celer_path
+
+    return celer_path(X, y, "lasso", alphas=alphas, tol=1e-6, prune=True)[1]
+
+
+def by_celer_logistic(X, y, alphas):
+    from celer import celer_path
+
+    return celer_path(X, 2.0 * y - 1, "logreg", alphas=alphas * len(y), tol=1e-6)[1]
+
+
+def by_sklearn(X, y, alphas):
+    return linear_model.lasso_path(X, y, alphas=alphas, tol=1e-6, max_iter=100_000)[1]
+
+
+def path(label, data, peer_name, peer, target=None, loss="squared"):
+    gaps, logistic = (squared_gaps, False) if loss == "squared" else (logistic_gaps, True)
+    return Workload(
+        f"{'logistic ' * logistic}LASSO path, {label}",
+        partial(with_grid, data, 50 if logistic else 100, logistic),
+        lambda X, y, alphas: fastfs.lasso_path(X, y, alphas, loss=loss, fit_intercept=False).coefs,
+        lambda *answer: -np.log10(max(gaps(*answer).max(), 1e-16)),
+        peer_name,
+        peer,
+        lambda ours, theirs, *data: gaps(ours, *data).max() <= 1.001e-6,
+        target,
+    )
+
+
+def objective(model, X, y, alphas):
+    residuals = y - model.predict(X)
+    return -(residuals @ residuals / (2 * len(y)) + model.alpha * abs(model.coef_).sum())
+
+
+def single(label, data):
+    return Workload(
+        f"Lasso, {label}",
+        partial(with_grid, data, 100),
+        lambda X, y, alphas: fastfs.Lasso(alphas[65]).fit(X, y),
+        objective,
+        "scikit-learn",
+        lambda X, y, alphas: linear_model.Lasso(alphas[65], tol=1e-6, max_iter=100_000).fit(X, y),
+    )
+
+
+def same_class(name, label, data, tolerance, **options):
+    return Workload(
+        f"{name}, {label}",
+        data,
+        lambda X, y: getattr(fastfs, name)(**options).fit(X, y).predict(X[:100]),
+        lambda fitted, X, y: -np.mean((fitted - y[:100]) ** 2),
+        "scikit-learn",
+        lambda X, y: getattr(linear_model, name)(**options).fit(X, y).predict(X[:100]),
+        agree_to(tolerance),
+    )
+
+
+def logistic(label, data, alpha, solver):
+    def peer(X, y):
+        options = {
+            "l1_ratio": 1,
+            "solver": solver,
+            "tol": 1e-6,
+            "max_iter": 5000,
+            "random_state": 0,
+        }
+        return linear_model.LogisticRegression(C=1 / (alpha * len(y)), **options).fit(X, y)
+
+    return Workload(
+        f"LogisticLasso, {label}",
+        data,
+        lambda X, y: fastfs.LogisticLasso(alpha).fit(X, y),
+        lambda model, X, y: (
+            model.predict_log_proba(X)[np.arange(len(y)), y].mean() - alpha * abs(model.coef_).sum()
+        ),
+        f"scikit-learn, {solver}",
+        peer,
+    )
+
+
+WIDE, TALL = partial(correlated, 500, 20_000), partial(correlated, 100_000, 300)
+SPARSE, SMALL = partial(scattered, 10_000, 50_000), partial(correlated, 100, 20)
+GENES, TEXT = partial(standard, "Prostate_GE"), partial(text, "BASEHOCK")
+CV = {"tol": 1e-6, "eps": 0.01, "max_iter": 100_000}
+
+WORKLOADS = [
+    path("500 x 20,000", WIDE, "celer", by_celer, 5),
+    path("100,000 x 300", TALL, "scikit-learn", by_sklearn, 2),
+    path("10,000 x 50,000, sparse", SPARSE, "celer", by_celer, 3),
+    path("1,301 x 7,003", partial(correlated, 1301, 7003), "celer", by_celer),
+    path("Prostate_GE", GENES, "celer", by_celer),
+    path("BASEHOCK, sparse", TEXT, "celer", by_celer),
+    path("100 x 20", SMALL, "scikit-learn", by_sklearn),
+    path("500 x 20,000", partial(labelled, WIDE), "celer", by_celer_logistic, 10, "logistic"),
+    single("500 x 20,000", WIDE),
+    single("500 x 20,000, C order, float32", partial(correlated, 500, 20_000, "C", np.float32)),
+    single("100,000 x 300", TALL),
+    single("100,000 x 300, C order", partial(correlated, 100_000, 300, "C")),
+    single("10,000 x 50,000, sparse", SPARSE),
+    single("Prostate_GE", GENES),
+    single("BASEHOCK, sparse", TEXT),
+    single("100 x 20", SMALL),
+    same_class("LassoCV", "100,000 x 300", TALL, 1e-3, **CV),
+    same_class("LassoCV", "Prostate_GE", GENES, 1e-2, **CV),
+    same_class("LassoCV", "100 x 20", SMALL, 1e-3, **CV),
+    logistic("500 x 20,000", partial(labelled, WIDE), 0.02, "liblinear"),
+    logistic("BASEHOCK, sparse", partial(labelled, TEXT), 0.002, "liblinear"),
+    logistic("5,000 x 100, 5 classes", partial(classes, 5000, 100, 5), 0.005, "saga"),
+    logistic("100 x 20", partial(labelled, SMALL), 0.02, "liblinear"),
+    same_class("Ridge", "100,000 x 300", TALL, 1e-8),
+    same_class("Ridge", "500 x 20,000", WIDE, 1e-8),
+    same_class("Ridge", "BASEHOCK, sparse", TEXT, 1e-2),
+    same_class("Ridge", "100 x 20", SMALL, 1e-8),
+    same_class("RidgeCV", "100,000 x 300", TALL, 1e-8),
+    same_class("RidgeCV", "500 x 20,000", WIDE, 1e-8),
+]

@@ -1,0 +1,96 @@
+"""The neighbour graph that Isomap, LLE and eigenmaps share, its bridges and its shortest paths."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.points import Points
+from fastfs._kernels import paths
+
+_BRIDGE_SHARE = 0.05
+
+
+class Links(NamedTuple):
+    starts: np.ndarray
+    ends: np.ndarray
+    lengths: np.ndarray
+
+
+NO_LINKS = Links(np.empty(0, np.intp), np.empty(0, np.intp), np.empty(0))
+
+
+def directed(rows: np.ndarray, values: np.ndarray) -> Any:
+    """The matrix with ``values[i]`` in the columns ``rows[i]`` of row i."""
+    n, k = rows.shape
+    return sparse.csr_array(
+        (values.ravel(), rows.ravel(), np.arange(0, n * k + 1, k)), (n, n), copy=True
+    )
+
+
+def undirected(rows: np.ndarray, values: np.ndarray, bridges: Links, bridge_values: Any) -> Any:
+    graph = directed(rows, values)
+    if len(bridges.starts):
+        graph = graph.maximum(sparse.csr_array((bridge_values, bridges[:2]), graph.shape))
+    return graph.maximum(graph.T)
+
+
+def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> Links:
+    """Join each piece to its nearest, by the shortest links from ``least`` or more of its rows.
+
+    Rounds go on until one piece is left (Boruvka). One link would hold a piece so loosely that a
+    spectral method would shrink it to a point.
+    """
+    found = [NO_LINKS]
+    while pieces.max() > 0:
+        ends, lengths = np.zeros(len(pieces), np.intp), np.full(len(pieces), np.inf)
+        for bit in range(int(pieces.max()).bit_length()):  # any two pieces differ in some bit
+            side = (pieces >> bit) & 1
+            for ours, theirs in (
+                (np.flatnonzero(side == s), np.flatnonzero(side != s)) for s in (0, 1)
+            ):
+                rows, distances = (
+                    part[:, 0]
+                    for part in points.take(theirs).nearest(points.as_queries(ours), 1, workers)
+                )
+                nearer = distances < lengths[ours]
+                ends[ours[nearer]], lengths[ours[nearer]] = theirs[rows[nearer]], distances[nearer]
+        order, sizes = np.lexsort((lengths, pieces)), np.bincount(pieces)
+        places = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[pieces[order]]
+        smaller = np.minimum(sizes[pieces[order]], sizes[pieces[ends[order]]])
+        starts = order[places < np.maximum(least, _BRIDGE_SHARE * smaller)]
+        found.append(Links(starts, ends[starts], lengths[starts]))
+        firmest = order[places == 0]
+        joined = sparse.csr_array(
+            (np.ones(len(sizes)), (pieces[firmest], pieces[ends[firmest]])), (len(sizes),) * 2
+        )
+        pieces = connected_components(joined, directed=False)[1][pieces]
+    links = Links(*map(np.concatenate, zip(*found, strict=True)))
+    distinct = np.unique(links.starts * len(pieces) + links.ends, return_index=True)[1]
+    return Links(*(part[distinct] for part in links))
+
+
+def shortest_paths(graph: Any, sources: np.ndarray | None, workers: Workers) -> np.ndarray:
+    """Distances from some nodes, or from all, to every node of a symmetric CSR graph."""
+    n = graph.shape[0]
+    sources = np.arange(n) if sources is None else sources
+    arrays = graph.indptr.astype(np.intp), graph.indices.astype(np.intc), graph.data
+    out, solved = np.empty((len(sources), n)), np.full(n, -1, np.intp)
+    # Each wave reuses the rows of earlier waves, and is the faster the more evenly they are spread.
+    order, done = np.random.default_rng(0).permutation(len(sources)), 0
+    while done < len(order):
+        wave = order[done : done + max(done // 2, 16)] if len(sources) == n else order
+
+        def search(some: slice) -> None:
+            paths.shortest_paths(*arrays, sources[wave[some]], wave[some], solved, out)
+
+        workers.run(
+            search,
+            spans(len(wave), min(len(wave) // 8, 2e6 // graph.nnz)),
+            2.0 * len(wave) * graph.nnz,
+            label="paths" if len(wave) > n / 4 or len(sources) < n else None,
+        )
+        solved[sources[wave]], done = wave, done + len(wave)
+    return out

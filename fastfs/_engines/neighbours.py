@@ -1,0 +1,105 @@
+"""Exact Euclidean neighbours: by a KD-tree in few dimensions, else by the pair tiles."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.columns import row_major
+from fastfs._engines.pair_space import DenseSpace, euclidean_space
+from fastfs._engines.pair_tiles import search_nearest
+from fastfs._kernels.graphs import sort_by_distance
+
+_QUERY_ROWS = 1 << 15
+
+
+def _suits_tree(X: Any) -> bool:
+    """A tree wins once the rows far outnumber the cells that their dimensions make."""
+    return not sparse.issparse(X) and X.shape[0] > 250 * 2.0 ** min(X.shape[1], 60)
+
+
+class Index:
+    """Rows made ready for searching. Results are (rows, distances), nearest first."""
+
+    def __init__(self, X: Any, workers: Workers) -> None:
+        self.X, self.workers, self.tree = X, workers, None
+        if _suits_tree(X):
+            self.tree = KDTree(X, balanced_tree=False)
+        else:
+            self.space, self.unit = euclidean_space(X, workers)
+            self.rows = self.space.pack(np.arange(X.shape[0]), workers)
+
+    def among_themselves(self, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's k nearest other rows."""
+        n = self.X.shape[0]
+        if self.tree is None:
+            return self._search(self.rows, self.rows, np.arange(n), k)
+        order = self.tree.indices  # neighbouring queries then visit the same leaves
+        rows, distances = np.empty((n, k + 1), np.intp), np.empty((n, k + 1))
+        rows[order], distances[order] = self.query(self.X[order], k + 1)
+        others = rows != np.arange(n)[:, None]
+        others[others.all(axis=1), -1] = False
+        return rows[others].reshape(n, k), distances[others].reshape(n, k)
+
+    def query(self, Q: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+        if self.tree is not None:
+
+            def look_up(some: slice) -> Any:
+                return self.tree.query(
+                    Q[some].toarray() if sparse.issparse(Q) else Q[some], range(1, k + 1)
+                )[::-1]  # type: ignore[union-attr]
+
+            parts = self.workers.map(
+                look_up, spans(Q.shape[0], 4096), 200.0 * Q.shape[0] * k, label="neighbours"
+            )
+        else:
+            height = (
+                min(_QUERY_ROWS, max((1 << 23) // Q.shape[1], 256))
+                if isinstance(self.space, DenseSpace)
+                else _QUERY_ROWS
+            )
+            parts = [self._query_tiles(Q[some], k) for some in spans(Q.shape[0], height)]
+        rows, distances = map(np.concatenate, zip(*parts, strict=True))
+        return rows, distances
+
+    def _query_tiles(self, Q: Any, k: int) -> tuple[np.ndarray, np.ndarray]:
+        m, right = Q.shape[0], self.rows
+        if isinstance(self.space, DenseSpace):
+            Q = Q.toarray() if sparse.issparse(Q) else Q
+            space = self.space.on(row_major(Q, self.workers, np.result_type(Q.dtype, np.float32)))
+            return self._search(space.pack(np.arange(m), self.workers), right, np.full(m, -1), k)
+        # Sparse diffs are capped at one unit, so the unit must cover the queries too.
+        Q = sparse.csr_array(Q, dtype=np.float64)
+        unit = max(self.unit, euclidean_space(Q, self.workers)[1])
+        if unit > self.unit:
+            right = replace(self.space, values=self.space.values * (self.unit / unit)).pack(
+                right.ids, self.workers
+            )
+        rows, distances = self._search(
+            replace(self.space, values=Q / unit).pack(np.arange(m), self.workers),
+            right,
+            np.full(m, -1),
+            k,
+        )
+        return rows, distances * (unit / self.unit)
+
+    def _search(
+        self, left: Any, right: Any, own: np.ndarray, k: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        one_group, cost = np.zeros(len(right.ids), np.intp), self.space.pair_cost
+        batches = search_nearest(left, right, own, one_group, k, cost, self.workers)
+        rows = np.concatenate(
+            [found.rows[0, : len(found.targets), :k] for found in batches], dtype=np.intp
+        )
+        distances = np.empty(rows.shape)
+
+        def measure(some: slice) -> None:
+            sort_by_distance(left, right, some.start, rows[some], distances[some])
+
+        self.workers.run(
+            measure, spans(len(rows), 1 + 1e5 // (k * cost * 20)), 60 * rows.size * cost
+        )
+        return rows, np.sqrt(distances) * self.unit

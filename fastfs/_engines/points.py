@@ -1,0 +1,182 @@
+"""Training rows as the nonlinear methods need them: as coordinates, or as given distances."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.table import Table
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.neighbours import Index
+from fastfs._kernels import graphs
+
+
+def as_floats(X: Any, copy: bool = False) -> Any:
+    if sparse.issparse(X):
+        return sparse.csr_array(X, dtype=np.float64, copy=copy)
+    return np.array(X, np.float64, order="C", copy=copy or None)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray(order="C") if sparse.issparse(matrix) else matrix
+
+
+def hash_rows(X: Any) -> np.ndarray:
+    """Equal for identical rows of float64, and for others only by a chance of 2^-64."""
+    out = np.empty(X.shape[0], np.uint64)
+    if sparse.issparse(X):
+        graphs.hash_sparse(X.indptr, X.indices, X.data.view(np.uint64), out)
+    else:
+        graphs.hash_dense(X.view(np.uint64), out)
+    return out
+
+
+def squared_norms(X: Any) -> np.ndarray:
+    return (X * X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+
+
+def squared_distances(A: Any, B: Any) -> np.ndarray:
+    """Between two blocks of rows, which should be centred already if they are dense."""
+    out = dense((-2 * A) @ B.T)
+    out += squared_norms(A)[:, None]
+    out += squared_norms(B)
+    return np.maximum(out, 0, out=out)
+
+
+def check_distances(table: Table, square: bool, allow_missing: bool = False) -> None:
+    D = table.values
+    table.require_dense("A precomputed matrix")
+    if square and D.shape[0] != D.shape[1]:
+        raise ValueError(f"A precomputed matrix must be square, but X has shape {D.shape}.")
+    lowest, highest = D.min(), D.max()
+    if not np.isfinite(lowest + highest):
+        table.require_finite(allow_missing)
+        lowest, highest = np.nanmin(D), np.nanmax(D)
+    if lowest < 0:
+        raise ValueError("Negative values in data: precomputed distances cannot be below zero.")
+    if square and (D.diagonal() > 1e-3 * highest).any():
+        raise ValueError("Precomputed distances must have a zero diagonal. Are these similarities?")
+    if square:
+        check_symmetric(np.nan_to_num(D, nan=-highest) if allow_missing else D)
+
+
+def check_symmetric(A: np.ndarray) -> None:
+    probe = (
+        np.random.default_rng(0).standard_normal(len(A)).astype(np.result_type(A.dtype, np.float32))
+    )
+    by_rows = A @ probe
+    if abs(by_rows - probe @ A).max() > 1e-4 * abs(by_rows).max():
+        raise ValueError(
+            "The precomputed matrix is not symmetric. Pass (X + X.T) / 2 if that is meant."
+        )
+
+
+@dataclass
+class Coordinates:
+    X: Any
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def twins(self) -> np.ndarray:
+        """For each row, the first row that is identical to it."""
+        _, firsts, places = np.unique(hash_rows(self.X), return_index=True, return_inverse=True)
+        return firsts[places]
+
+    def take(self, rows: np.ndarray) -> "Coordinates":
+        return Coordinates(self.X[rows])
+
+    def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        return Index(self.X, workers).among_themselves(k)
+
+    def nearest(self, Q: Any, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        return Index(self.X, workers).query(Q, k)
+
+    def as_queries(self, rows: Any) -> Any:
+        """Some of the rows, in the form that new rows have."""
+        return self.X[rows]
+
+    def distances(self, Q: Any) -> np.ndarray:
+        if sparse.issparse(self.X):
+            return np.sqrt(squared_distances(sparse.csr_array(Q), self.X))
+        centre = self.X.mean(axis=0)
+        squares = squared_distances(dense(Q) - centre, self.X - centre)
+        # Close pairs lose their digits to the product, so they are measured directly.
+        i, j = np.nonzero(squares < 1e-6 * squared_norms(self.X - centre))
+        for some in spans(len(i), (1 << 20) // self.X.shape[1]):
+            squares[i[some], j[some]] = squared_norms(dense(Q[i[some]]) - self.X[j[some]])
+        return np.sqrt(squares, out=squares)
+
+    def local_grams(self, Q: Any, members: np.ndarray) -> np.ndarray:
+        """For each row of Q, the products of its members' offsets from it."""
+        out = np.empty((*members.shape, members.shape[1]))
+        if not sparse.issparse(self.X):
+            graphs.local_grams(
+                dense(Q), self.X, members, np.empty((members.shape[1], Q.shape[1])), out
+            )
+            return out
+        gaps = [self.X[column] - sparse.csr_array(Q) for column in members.T]
+        for a, b in zip(*np.tril_indices(len(gaps)), strict=True):
+            out[:, a, b] = out[:, b, a] = (gaps[a] * gaps[b]).sum(axis=1)
+        return out
+
+
+@dataclass
+class Distances:
+    """New rows are distances to all the training rows, of which ``kept`` are these points."""
+
+    D: np.ndarray
+    kept: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def twins(self) -> np.ndarray:
+        zero = self.D == 0
+        np.fill_diagonal(zero, True)
+        firsts = zero.argmax(axis=1)
+        while (firsts[firsts] != firsts).any():
+            firsts = firsts[firsts]
+        return firsts
+
+    def take(self, rows: np.ndarray) -> "Distances":
+        return Distances(self.D, self.kept[rows])
+
+    def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
+        return self.nearest(self.as_queries(slice(None)), k, workers, skip_own=True)
+
+    def nearest(
+        self, Q: Any, k: int, workers: Workers, skip_own: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        def pick(some: slice) -> tuple[np.ndarray, np.ndarray]:
+            block = self.distances(Q[some])
+            if skip_own:
+                np.fill_diagonal(block[:, some], np.inf)
+            rows = np.sort(np.argpartition(block, k - 1, axis=1)[:, :k], axis=1)
+            rows = np.take_along_axis(
+                rows, np.take_along_axis(block, rows, 1).argsort(axis=1, kind="stable"), 1
+            )
+            return rows, np.take_along_axis(block, rows, 1)
+
+        rows, distances = map(
+            np.concatenate,
+            zip(*workers.map(pick, spans(len(Q), (1 << 18) // len(self)), 5 * Q.size), strict=True),
+        )
+        return rows, distances
+
+    def as_queries(self, rows: Any) -> np.ndarray:
+        return self.D[rows] if len(self.kept) == len(self.D) else self.D[self.kept[rows]]
+
+    def distances(self, Q: np.ndarray) -> np.ndarray:
+        return Q.take(self.kept, axis=1)
+
+    def local_grams(self, Q: np.ndarray, members: np.ndarray) -> np.ndarray:
+        members = self.kept[members]
+        own = np.take_along_axis(Q, members, 1) ** 2
+        return (
+            own[:, :, None] + own[:, None] - self.D[members[:, :, None], members[:, None]] ** 2
+        ) / 2
+
+
+Points = Coordinates | Distances

@@ -1,0 +1,376 @@
+"""Coordinate descent on a working set.
+
+The problem is  min  w' H w / 2 - c' w + sum_j (l1_j |w_j| + l2_j w_j^2 / 2),  with w_j >= 0 where
+``positive``. For least squares H = X'X and c = X'y; for a Newton step they are the loss's model.
+
+Let g = c - H w - l2 w, R2 = y'y - w' (c + g), and s = min(1, min_j l1_j / |g_j|), which rescales
+the residual into a dual point. The duality gap is then
+
+    R2 (1 - s)^2 / 2 + sum_j (l1_j |w_j| - s w_j g_j),
+
+and a solve ends when it is at most ``tol``. A coordinate with no l1 penalty adds its squared
+gradient over its curvature instead. H is given as a dense Gram matrix, which allows exact steps
+on the support, or as sparse columns, where Anderson extrapolation takes their place.
+"""
+
+import numpy as np
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport fabs, hypot, sqrt
+from libc.string cimport memcpy, memmove
+from scipy.linalg.cython_blas cimport daxpy, drot, dtrsv
+from scipy.linalg.cython_lapack cimport dposv, dpotrf
+
+cdef enum:
+    HISTORY = 5  # sweeps between extrapolations
+    EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
+cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
+cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
+
+
+cdef class Solver:
+    """What both forms of H share. ``w`` persists, so each solve starts from the last."""
+
+    cdef readonly double[::1] w
+    cdef double[::1] c, g, curvature, l1, l2
+    cdef unsigned char[::1] positive
+    cdef Py_ssize_t[::1] support
+    cdef Py_ssize_t m, k
+    cdef readonly double yy
+    cdef double primal
+    cdef readonly double gap
+    cdef readonly long n_sweeps
+    cdef double work  # multiply-adds since the caller last had control
+
+    cdef prepare(self, c, curvature, positive, double yy):
+        self.m, self.yy, self.c, self.curvature, self.positive = len(c), yy, c, curvature, positive
+        self.w, self.g, self.support = np.zeros(self.m), np.array(c), np.empty(self.m, np.intp)
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        """(c - H w)[j]"""
+        return 0
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        """w[j] += step"""
+
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
+        """Do better on the support than one more sweep would."""
+
+    cdef void sweep(self, bint support_only) noexcept nogil:
+        cdef Py_ssize_t e, j, count = self.k if support_only else self.m
+        cdef double pull, new
+        self.k = 0
+        for e in range(count):
+            j = self.support[e] if support_only else e
+            pull, new = self.gradient(j) + self.curvature[j] * self.w[j], 0
+            if self.curvature[j] > 0 and pull > self.l1[j]:
+                new = (pull - self.l1[j]) / (self.curvature[j] + self.l2[j])
+            elif self.curvature[j] > 0 and pull < -self.l1[j] and not self.positive[j]:
+                new = (pull + self.l1[j]) / (self.curvature[j] + self.l2[j])
+            if new != self.w[j]:
+                self.move(j, new - self.w[j])
+                self.w[j] = new
+            if new != 0 or support_only:
+                self.support[self.k] = j
+                self.k += 1
+
+    cdef double duality_gap(self, bint support_only) noexcept nogil:
+        cdef Py_ssize_t e, j
+        cdef double g, pull, squares = self.yy, s = 1, penalty = 0, along = 0, free = 0
+        for e in range(self.k if support_only else self.m):
+            j = self.support[e] if support_only else e
+            if self.curvature[j] <= 0:
+                continue
+            g = self.gradient(j) - self.l2[j] * self.w[j]
+            pull = g if self.positive[j] else fabs(g)
+            squares -= self.w[j] * (self.c[j] + g)
+            penalty += self.l1[j] * fabs(self.w[j])
+            if self.l1[j] * self.l1[j] > 1e-22 * self.curvature[j] * self.yy:
+                along += self.w[j] * g
+                if pull * s > self.l1[j]:
+                    s = self.l1[j] / pull
+            elif pull > 0 or self.w[j] != 0:
+                free += g * g / max(self.l2[j], self.curvature[j] / FREE_SAFETY)
+        squares = max(squares, 0)
+        self.primal = squares / 2 + penalty
+        return max(squares * (1 - s) * (1 - s) / 2 + penalty - s * along, 0) + free / 2
+
+    def start_from(self, const double[::1] w):
+        cdef Py_ssize_t j
+        with nogil:
+            for j in range(self.m):
+                if w[j] != self.w[j]:
+                    self.move(j, w[j] - self.w[j])
+                    self.w[j] = w[j]
+
+    def anchor(self, const double[::1] w, double squares):
+        """Start from w, taking the given c as the gradient there and ``squares`` as R2."""
+        cdef Py_ssize_t j
+        cdef double given
+        self.start_from(w)
+        self.yy = squares
+        for j in range(self.m):
+            given = self.c[j]
+            self.c[j] += given - self.gradient(j)
+            self.g[j] = given
+            self.yy += w[j] * (self.c[j] + given)
+
+    def solve(self, double[::1] l1, double[::1] l2, double tol, long max_sweeps):
+        """Return True if the gap reached ``tol``. It looks for Ctrl-C as it goes."""
+        cdef long extra = 0
+        cdef bint done = False
+        self.l1, self.l2, self.n_sweeps = l1, l2, 0
+        self.begin(tol)
+        while not done:
+            self.work = 0
+            with nogil:
+                while not done and self.work < 2e8:
+                    self.sweep(False)
+                    self.n_sweeps += 1
+                    self.gap = self.duality_gap(False)
+                    extra += self.gap <= tol
+                    done = self.n_sweeps >= max_sweeps or (self.gap <= tol and (extra > 6 or not self.can_finish()))
+                    if not done:
+                        self.improve(self.n_sweeps, self.gap <= tol)
+            PyErr_CheckSignals()
+        return self.gap <= tol
+
+    cdef void begin(self, double tol) noexcept:
+        pass
+
+    cdef bint can_finish(self) noexcept nogil:
+        return False
+
+
+cdef class GramSolver(Solver):
+    """H as a dense matrix, with the Cholesky factor of its block on the support kept up to date."""
+
+    cdef const double[:, ::1] H
+    cdef double[:, ::1] L  # column-major lower triangle: L[a, b] is entry (b, a)
+    cdef double[::1] rhs, step, trial, factored_l2
+    cdef Py_ssize_t[::1] order, place
+    cdef Py_ssize_t size
+    cdef double spent
+
+    def __init__(self, H, c, positive, double yy):
+        self.prepare(c, np.array(H.diagonal()), positive, yy)
+        self.H, self.L = H, np.empty((self.m, self.m))
+        self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
+        self.order, self.place = np.full((2, self.m), -1, np.intp)
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        return self.g[j]
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        cdef int m = self.m, one = 1
+        step = -step
+        daxpy(&m, &step, <double*>&self.H[j, 0], &one, &self.g[0], &one)
+        self.work += m
+
+    cdef void begin(self, double tol) noexcept:
+        self.spent = 0
+
+    cdef bint can_finish(self) noexcept nogil:
+        return self.k <= EXACT_SUPPORT and self.gap > 1e-14 * self.yy
+
+    cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil:
+        cdef int k = self.size, stride = self.m, one = 1
+        if k:
+            dtrsv("L", transposed, "N", &k, &self.L[0, 0], &stride, x, &one)
+        self.work += k * k / 2
+
+    cdef double diagonal(self, Py_ssize_t j) noexcept nogil:
+        self.factored_l2[j] = self.l2[j]
+        return self.curvature[j] * (1 + JITTER) + self.l2[j]
+
+    cdef void append(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t a, k = self.size
+        cdef double pivot = self.diagonal(j)
+        for a in range(k):
+            self.step[a] = self.H[j, self.order[a]]
+        self.solve_triangle("N", &self.step[0])
+        for a in range(k):
+            self.L[a, k] = self.step[a]
+            pivot -= self.step[a] * self.step[a]
+        self.L[k, k] = sqrt(max(pivot, JITTER * self.curvature[j]))
+        self.order[k], self.place[j], self.size = j, k, k + 1
+
+    cdef void remove(self, Py_ssize_t at) noexcept nogil:
+        """Delete a row and column: rotate its column into those after it, and close the gap."""
+        cdef Py_ssize_t a, k = self.size
+        cdef int count, one = 1
+        cdef double radius, cosine, sine
+        memcpy(&self.step[at], &self.L[at, at], (k - at) * sizeof(double))
+        self.place[self.order[at]] = -1
+        for a in range(at + 1, k):
+            radius, count = hypot(self.L[a, a], self.step[a]), k - a
+            cosine, sine = self.L[a, a] / radius, self.step[a] / radius
+            drot(&count, &self.L[a, a], &one, &self.step[a], &one, &cosine, &sine)
+            memcpy(&self.L[a - 1, a - 1], &self.L[a, a], count * sizeof(double))
+            self.order[a - 1], self.rhs[a - 1] = self.order[a], self.rhs[a]
+            self.place[self.order[a]] = a - 1
+        if at + 1 < k:
+            for a in range(at):
+                memmove(&self.L[a, at], &self.L[a, at + 1], (k - at - 1) * sizeof(double))
+        self.size -= 1
+
+    cdef bint refactor(self) noexcept nogil:
+        cdef Py_ssize_t a, b
+        cdef int k = self.k, stride = self.m, failed = 0
+        for a in range(self.size):
+            self.place[self.order[a]] = -1
+        for a in range(k):
+            self.L[a, a] = self.diagonal(self.support[a])
+            for b in range(a + 1, k):
+                self.L[a, b] = self.H[self.support[a], self.support[b]]
+        dpotrf("L", &k, &self.L[0, 0], &stride, &failed)
+        self.size = 0 if failed else k
+        for a in range(self.size):
+            self.order[a], self.place[self.support[a]] = self.support[a], a
+        return not failed
+
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
+        cdef Py_ssize_t a, j, blocking, n_changes = self.size - self.k
+        cdef double k = self.k, share, price
+        cdef bint stale = False
+        for a in range(self.k):
+            j = self.support[a]
+            n_changes += 2 * (self.place[j] < 0)
+            stale |= self.place[j] >= 0 and self.factored_l2[j] != self.l2[j]
+        stale |= n_changes > k / 12 + 4
+        # Sweeps go on until they have cost as much as the exact step would.
+        price = k * k * (k / 24 if stale else n_changes / 2.0)
+        self.spent += k * self.m
+        if self.k == 0 or (self.k > EXACT_SUPPORT and self.spent < price / 4):
+            return
+        self.spent = 0
+        if not (stale and self.refactor()):
+            for a in range(self.size - 1, -1, -1):
+                if self.w[self.order[a]] == 0:
+                    self.remove(a)
+            for a in range(self.k):
+                if self.place[self.support[a]] < 0:
+                    self.append(self.support[a])
+
+        # Head for the optimum with these signs. A weight that reaches zero on the way leaves.
+        for a in range(self.size):
+            j = self.order[a]
+            self.trial[j] = self.w[j]
+            self.rhs[a] = self.g[j] - self.l2[j] * self.w[j] - (self.l1[j] if self.w[j] > 0 else -self.l1[j])
+        while self.size:
+            memcpy(&self.step[0], &self.rhs[0], self.size * sizeof(double))
+            self.solve_triangle("N", &self.step[0])
+            self.solve_triangle("T", &self.step[0])
+            share, blocking = 1, -1
+            for a in range(self.size):
+                j = self.order[a]
+                if (self.l1[j] > 0 or self.positive[j]) and self.w[j] * (self.trial[j] + share * self.step[a]) < 0:
+                    share, blocking = max(-self.trial[j] / self.step[a], 0), a
+            for a in range(self.size):
+                self.trial[self.order[a]] += share * self.step[a]
+                self.rhs[a] *= 1 - share
+            if blocking < 0:
+                break
+            self.trial[self.order[blocking]] = 0
+            self.remove(blocking)
+        for a in range(self.k):
+            j = self.support[a]
+            self.move(j, self.trial[j] - self.w[j])
+            self.w[j] = self.trial[j]
+
+
+cdef class ColumnSolver(Solver):
+    """H = X' diag(h) X - means means' - (coupling between classes), from sparse columns.
+
+    Coordinate j has the CSC column j, and acts on class ``classes[j]``. ``h`` and the fitted
+    changes are (classes, n). With ``shares``, the softmax's probabilities, classes are coupled.
+    """
+
+    cdef const Py_ssize_t[::1] starts, classes
+    cdef const int[::1] rows
+    cdef const double[::1] values, means
+    cdef const double[:, ::1] h, shares
+    cdef double[:, ::1] fitted, history
+    cdef double[::1] mixed
+    cdef double mean_fitted, tol
+    cdef bint coupled
+
+    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy):
+        self.prepare(c, curvature, positive, yy)
+        self.starts, self.rows, self.values, self.classes, self.h, self.means = starts, rows, values, classes, h, means
+        self.coupled, self.shares = shares is not None, h if shares is None else shares
+        self.fitted, self.mixed, self.history = np.zeros(h.shape), np.zeros(h.shape[1]), np.empty((HISTORY + 1, self.m))
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef const double* fitted = &self.fitted[self.classes[j], 0]
+        cdef const double* h = &self.h[self.classes[j], 0]
+        cdef double total = 0
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * (fitted[self.rows[e]] - h[self.rows[e]] * self.mixed[self.rows[e]])
+        else:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * fitted[self.rows[e]]
+        self.work += 2 * (self.starts[j + 1] - self.starts[j])
+        return self.c[j] - total + self.means[j] * self.mean_fitted
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef double* fitted = &self.fitted[self.classes[j], 0]
+        cdef const double* h = &self.h[self.classes[j], 0]
+        for e in range(self.starts[j], self.starts[j + 1]):
+            fitted[self.rows[e]] += step * self.values[e] * h[self.rows[e]]
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]
+        self.mean_fitted += step * self.means[j]
+
+    cdef void begin(self, double tol) noexcept:
+        self.tol = tol
+
+    cdef void jump(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t a, j
+        for a in range(self.k):
+            j = self.support[a]
+            self.move(j, self.history[row, a] - self.w[j])
+            self.w[j] = self.history[row, a]
+
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
+        """Sweep the support alone, then try the mix of those sweeps whose changes cancel best."""
+        cdef double products[HISTORY * HISTORY]
+        cdef double mix[HISTORY]
+        cdef double total, before, value
+        cdef Py_ssize_t a, s, t
+        cdef int size = HISTORY, one = 1, failed, rounds
+        for rounds in range(min(sweep, 4)):
+            for t in range(HISTORY + 1):
+                if t:
+                    self.sweep(True)
+                for a in range(self.k):
+                    self.history[t, a] = self.w[self.support[a]]
+            if self.duality_gap(True) <= 0.3 * self.tol:
+                return
+            before = self.primal
+            for t in range(HISTORY):
+                mix[t] = 1
+                for s in range(t + 1):
+                    total = 0
+                    for a in range(self.k):
+                        total += (self.history[t + 1, a] - self.history[t, a]) * (self.history[s + 1, a] - self.history[s, a]) * self.curvature[self.support[a]]
+                    products[s * HISTORY + t] = total * (1 + 1e-10 * (s == t))
+            dposv("L", &size, &one, products, &size, mix, &size, &failed)
+            if failed:
+                return
+            total = 0
+            for t in range(HISTORY):
+                total += mix[t]
+            for a in range(self.k):
+                value = 0
+                for t in range(HISTORY):
+                    value += mix[t] / total * self.history[t + 1, a]
+                self.history[0, a] = value if value * self.history[HISTORY, a] > 0 else 0
+            self.jump(0)
+            self.duality_gap(True)
+            if not self.primal <= before:
+                self.jump(HISTORY)

@@ -1,0 +1,270 @@
+"""Kernel principal component analysis."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from fastfs._core.limits import require_memory
+from fastfs._core.params import FLAG, NONE, NUMBER, POSITIVE, Rule, integer, one_of
+from fastfs._core.table import Table
+from fastfs._core.threads import spans
+from fastfs._engines.eigen import fix_signs, prefers_dense, top_eigenpairs
+from fastfs._engines.points import (
+    Coordinates,
+    Points,
+    check_symmetric,
+    dense,
+    squared_distances,
+    squared_norms,
+)
+from fastfs._engines.symmetric import centred_spectrum
+from fastfs.extraction._embedding import Embedding, warn_of_lost_components
+
+_LANDMARKS = 1000
+
+
+class KernelPCA(Embedding):
+    """PCA in the feature space of a kernel (Schoelkopf et al. 1998).
+
+    An exact fit takes O(n^2 p) time and holds half of an n x n matrix. With m landmarks it takes
+    O(n m (m + p)) time and O(m^2) memory.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The default is all whose eigenvalue is positive.
+    kernel : str or callable, default="linear"
+        "linear", "rbf", "poly", "sigmoid", "cosine", "precomputed", or a function of two rows.
+    gamma : float, optional
+        The default is 1 / n_features.
+    degree : float, default=3
+    coef0 : float, default=1
+    n_landmarks : int, "auto" or None, default="auto"
+        Approximate the kernel by this many random rows (Nystroem). "auto" is exact up to 20,000
+        rows, and takes 1,000 above. None is always exact.
+    alpha : float, default=1.0
+        The ridge of the kernel regression that learns the pre-image.
+    fit_inverse_transform : bool, default=False
+        Learn the pre-image during ``fit``, and not at its first use.
+    n_jobs : int, optional
+    random_state : int, RandomState or None, default=0
+
+    Attributes
+    ----------
+    embedding_, eigenvectors_ : ndarray of shape (n_samples, n_components_)
+    eigenvalues_ : ndarray of shape (n_components_,)
+    gamma_ : float
+    n_landmarks_ : int or None
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_circles
+    >>> X, y = make_circles(200, factor=0.3, random_state=0)
+    >>> Z = KernelPCA(1, kernel="rbf", gamma=4).fit_transform(X)
+    >>> len(set(zip(Z[:, 0] > 0, y)))
+    2
+    """
+
+    _rules = {
+        **Embedding._rules,
+        "n_components": NONE | integer(1),
+        "kernel": one_of("linear", "rbf", "poly", "polynomial", "sigmoid", "cosine", "precomputed")
+        | Rule(callable, "a function"),
+        "gamma": NONE | POSITIVE,
+        "degree": POSITIVE,
+        "coef0": NUMBER,
+        "alpha": POSITIVE,
+        "fit_inverse_transform": FLAG,
+    }
+    _looks_up = False
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        kernel: Any = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        n_landmarks: int | str | None = "auto",
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_landmarks = n_landmarks
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    @property
+    def _precomputed(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel == "precomputed"
+
+    def _check(self, table: Table, square: bool) -> None:
+        table.require_finite()
+        if self._precomputed:
+            table.require_dense("A precomputed kernel")
+            if square and table.shape[0] != table.shape[1]:
+                raise ValueError(
+                    f"A precomputed matrix must be square, but X has shape {table.shape}."
+                )
+            if square:
+                check_symmetric(table.values)
+
+    def _kernel(self, A: Any, B: Any) -> np.ndarray:
+        """The kernel, less any constant that centring would remove."""
+        if callable(self.kernel):
+            return np.array([[self.kernel(a, b) for b in dense(B)] for a in dense(A)], np.float64)
+        if self.kernel == "rbf":
+            K = squared_distances(A, B)
+            K *= -self.gamma_
+            # Where the kernel is all but 1, only exp(x) - 1 keeps the digits that matter.
+            return (
+                np.expm1(K, out=K)
+                if self._nearly_flat
+                else np.exp(np.maximum(K, -200, out=K), out=K)
+            )
+        K = dense(A @ B.T)
+        if self.kernel == "cosine":
+            K /= np.sqrt(np.outer(squared_norms(A), squared_norms(B))) + 1e-300
+        elif self.kernel != "linear":
+            K *= self.gamma_
+            K += self.coef0
+            if self.kernel == "sigmoid":
+                return np.tanh(K, out=K)
+            with np.errstate(invalid="ignore", over="ignore"):
+                K = K * K * K if self.degree == 3 else K**self.degree
+            if not np.isfinite(K.sum()):
+                raise ValueError(
+                    "The polynomial kernel is not finite. Rescale X, or use a whole degree."
+                )
+        return K
+
+    def _against_basis(self, Q: Any) -> np.ndarray:
+        if self._precomputed:
+            return Q[:, self._basis]
+        return self._kernel(Q if self._centre is None else dense(Q) - self._centre, self._basis)
+
+    def _embed(self, points: Points) -> np.ndarray:
+        X, n = points.X if isinstance(points, Coordinates) else points.D, len(points)
+        k = self.n_components or n
+        landmarks = self._draw_landmarks(
+            n, _LANDMARKS, 40 if prefers_dense(n, k) else 4 * (not self._precomputed)
+        )
+        self.gamma_ = self.gamma or 1 / X.shape[1]
+        shift_free = self.kernel in ("linear", "rbf") and not sparse.issparse(X)
+        self._centre = X.mean(axis=0) if shift_free else None
+        centred = X - self._centre if shift_free else X
+        self._nearly_flat = (
+            self.kernel == "rbf" and self.gamma_ * squared_norms(centred).max() < 1e-3
+        )
+        chosen = np.arange(n) if landmarks is None else landmarks
+        self._basis = (
+            chosen if self._precomputed else centred if landmarks is None else centred[chosen]
+        )
+
+        if landmarks is None:
+
+            def block(i: slice, j: slice) -> np.ndarray:
+                return X[i, j] if self._precomputed else self._kernel(centred[i], centred[j])
+
+            spectrum = centred_spectrum(block, n, k, self._workers, keep=not self._precomputed)
+            warn_of_lost_components(spectrum)
+            kept = slice(self.n_components or max(int(spectrum.real.sum()), 1))
+            self.eigenvalues_ = (spectrum.values * spectrum.real)[kept]
+            self._means, self._projection, Z = (
+                spectrum.means,
+                spectrum.projection()[:, kept],
+                spectrum.positions()[:, kept],
+            )
+        else:
+            Z = self._embed_by_landmarks(X, landmarks)
+        self.eigenvectors_ = Z / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, 1))
+        self._anchors, self._preimage = Z[chosen], None
+        if self.fit_inverse_transform:
+            self._learn_preimage()
+        return Z
+
+    def _embed_by_landmarks(self, X: Any, landmarks: np.ndarray) -> np.ndarray:
+        """PCA of all the rows, once they are projected onto the span of the landmarks."""
+        K, m, n = self._against_basis(X[landmarks]), len(landmarks), X.shape[0]
+        spectrum = centred_spectrum(lambda i, j: K[i, j], m, m, self._workers, keep=False)
+        whitening = spectrum.projection()[:, spectrum.values > 1e-10 * spectrum.values[0]]
+        totals = np.zeros((m + 1, m))
+
+        def products(rows: slice) -> np.ndarray:
+            block = self._against_basis(X[rows]) - spectrum.means
+            return np.vstack([block.T @ block, block.sum(axis=0)])
+
+        self._workers.run(
+            products, spans(n, 4096), 0.01 * n * m * m, fold=totals.__iadd__, blas=True
+        )
+        shift, k = totals[-1] / n, self.n_components or whitening.shape[1]
+        values, turn = top_eigenpairs(
+            whitening.T @ (totals[:-1] - n * np.outer(shift, shift)) @ whitening,
+            min(k, whitening.shape[1]),
+        )
+        self.eigenvalues_ = np.pad(values.clip(0), (0, k - len(values)))
+        self._means, self._projection = (
+            spectrum.means + shift,
+            np.pad(whitening @ turn, ((0, 0), (0, k - len(values)))),
+        )
+        Z = self._place(X)
+        signed = fix_signs(Z.copy())
+        self._projection *= np.where((signed * Z).sum(axis=0) < 0, -1, 1)
+        return signed
+
+    def _place(self, Q: Any) -> np.ndarray:
+        m = len(self._means)
+        strips = [slice(None)] if self._precomputed else spans(m, 512)
+
+        def place(rows: slice) -> np.ndarray:
+            if self._precomputed:
+                return (self._against_basis(Q[rows]) - self._means) @ self._projection
+            block = Q[rows] if self._centre is None else dense(Q[rows]) - self._centre
+            return sum(
+                (self._kernel(block, self._basis[j]) - self._means[j]) @ self._projection[j]
+                for j in strips
+            )  # type: ignore[return-value]
+
+        return np.concatenate(
+            self._workers.map(place, spans(Q.shape[0], 128), 3.0 * Q.shape[0] * m, blas=True)
+        )
+
+    def _learn_preimage(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._precomputed:
+            raise ValueError("A precomputed kernel has no pre-image: the rows are not known.")
+        if self._preimage is None:
+            m = len(self._anchors)
+            require_memory(
+                8 * m * (2 * m + self.n_features_in_), "The pre-image", "Set n_landmarks."
+            )
+            K, X = (
+                self._kernel(self._anchors, self._anchors) + self._nearly_flat,
+                dense(self._basis),
+            )
+            K.flat[:: m + 1] += self.alpha
+            mean = X.mean(axis=0)
+            self._preimage = (
+                linalg.solve(K, X - mean, assume_a="sym"),
+                mean + (0 if self._centre is None else self._centre),
+            )
+        return self._preimage
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """Approximate rows for these components, by kernel ridge regression (Bakir et al. 2004)."""
+        Z = self._read_components(X)
+        dual, mean = self._learn_preimage()
+        blocks = (
+            (self._kernel(Z[rows].astype(np.float64), self._anchors) + self._nearly_flat) @ dual
+            for rows in spans(len(Z), 256)
+        )
+        return (np.concatenate(list(blocks)) + mean).astype(Z.dtype, copy=False)

@@ -1,0 +1,1 @@
+"""LASSO, elastic net, logistic LASSO and ridge."""

@@ -1,0 +1,149 @@
+"""A penalised problem as users state it: its options, its grid of alphas and its validation."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.exceptions import ConvergenceWarning
+
+from fastfs._core.params import FLAG, FRACTION, LIST, NONE, integer, is_integer, number, one_of
+from fastfs._core.table import Table, take_columns
+from fastfs._core.target import Target
+from fastfs._core.threads import Workers
+from fastfs._engines.descent import Loss, Path, Penalty, Solution
+from fastfs._engines.losses import Logistic, Squared
+
+RULES = {
+    "alpha": number(0),
+    "alphas": NONE | integer(1) | LIST,
+    "eps": NONE | FRACTION,
+    "l1_ratio": number(0, 1),
+    "penalty_weights": NONE | LIST,
+    "rule": one_of("min", "1se"),
+    "selection": one_of("cyclic", "random"),
+    "precompute": FLAG | one_of("auto"),
+    **dict.fromkeys(["fit_intercept", "positive", "warm_start", "copy_X"], FLAG),
+}
+
+
+def read_penalty_weights(weights: Any, n_columns: int) -> np.ndarray:
+    if weights is None:
+        return np.ones(n_columns)
+    weights = np.asarray(weights, dtype=np.float64)
+    if weights.shape != (n_columns,) or not (weights >= 0).all():
+        raise ValueError(
+            f"penalty_weights must be {n_columns} numbers, one per column, none negative."
+        )
+    return weights
+
+
+def read_alphas(alphas: Any) -> np.ndarray:
+    """Given alphas, largest first."""
+    values = np.asarray(alphas, dtype=np.float64)
+    if values.ndim != 1 or not len(values) or not ((values >= 0) & (values < np.inf)).all():
+        raise ValueError("alphas must be a list of finite numbers, none negative.")
+    return -np.sort(-values)
+
+
+@dataclass(frozen=True)
+class Problem:
+    table: Table
+    target: Target
+    weights: np.ndarray | None
+    fit_intercept: bool
+    penalty: Penalty
+    workers: Workers
+
+    def loss(self, weights: np.ndarray | None) -> Loss:
+        kind = Logistic if self.target.n_classes else Squared
+        return kind(
+            self.table,
+            self.target.values,
+            weights,
+            self.fit_intercept,
+            Workers(self.workers.n_jobs),
+        )
+
+    def path(self) -> Path:
+        return Path(self.loss(self.weights), self.penalty)
+
+    def grid(self, path: Path, alphas: Any, eps: float | None) -> np.ndarray:
+        """The given alphas, or so many from the least that keeps every weight at zero."""
+        if alphas is not None and not is_integer(alphas):
+            return read_alphas(alphas)
+        eps = eps or (1e-2 if self.table.shape[0] < self.table.shape[1] else 1e-3)
+        return (path.alpha_max or 1e-15) * eps ** np.linspace(0, 1, alphas or 100)
+
+    def fold_errors(self, alphas: np.ndarray, folds: Any) -> np.ndarray:
+        """The mean squared error or log loss on each fold's test rows, as (alphas, folds)."""
+        n, y = self.table.shape[0], self.target.values
+        weights = np.ones(n) if self.weights is None else self.weights
+
+        def validate(fold: Any) -> tuple[np.ndarray, list[Solution], float]:
+            train, test = fold
+            # Test rows get no weight, which spares a copy of X.
+            path = Path(self.loss(weights * np.bincount(train, minlength=n)), self.penalty)
+            solutions = []
+            for solution in path.follow(alphas):
+                solutions.append(solution)
+                if self.workers.stopping():
+                    break
+            K = path.loss.n_outputs
+            used = np.unique(np.concatenate([solution.coordinates for solution in solutions]) // K)
+            W = np.zeros((len(used), len(solutions), K))
+            for place, solution in enumerate(solutions):
+                W[
+                    np.searchsorted(used, solution.coordinates // K),
+                    place,
+                    solution.coordinates % K,
+                ] = solution.values
+            X = self.table.values
+            X_test = (
+                X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]
+            )
+            scores = (X_test @ W.reshape(len(used), len(solutions) * K)).reshape(len(test), -1, K)
+            scores += [solution.intercepts for solution in solutions]
+            if not self.target.n_classes:
+                errors = (scores[..., 0] - y[test, None]) ** 2
+            elif K == 1:
+                errors = -special.log_expit(scores[..., 0] * (2 * y[test, None] - 1))
+            else:
+                errors = -special.log_softmax(scores, axis=2)[np.arange(len(test)), :, y[test]]
+            worst = max(solutions, key=lambda solution: solution.gap)
+            return weights[test] @ errors / weights[test].sum(), [worst], path.gap_wanted
+
+        folds = [
+            (train, test) for train, test in folds if weights[train].any() and weights[test].any()
+        ]
+        if not folds:
+            raise ValueError("No fold has weight in both its parts. Check cv and sample_weight.")
+        results = self.workers.map(
+            validate, folds, 200.0 * self.table.values.size, blas=True, label="folds"
+        )
+        for _, solutions, gap_wanted in results:
+            warn_unless_converged(solutions, gap_wanted)
+        return np.column_stack([errors for errors, *_ in results])
+
+
+def choose_alpha(errors: np.ndarray, rule: str) -> int:
+    """The place of the best alpha, or of the largest within one standard error of it."""
+    means = errors.mean(axis=1)
+    best = int(means.argmin())
+    if rule == "min" or errors.shape[1] < 2:
+        return best
+    return int(
+        np.argmax(means <= means[best] + errors[best].std(ddof=1) / np.sqrt(errors.shape[1]))
+    )
+
+
+def warn_unless_converged(solutions: list[Solution], gap_wanted: float) -> None:
+    worst = max(solutions, key=lambda solution: solution.gap)
+    if worst.gap > gap_wanted:
+        warnings.warn(
+            f"The solver ran out of iterations at alpha={worst.alpha:.3g}, with a duality gap of "
+            f"{worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise max_iter or tol.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

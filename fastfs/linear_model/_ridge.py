@@ -1,0 +1,215 @@
+"""Ridge regression, and its leave-one-out errors from one decomposition."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, cg
+from sklearn.exceptions import ConvergenceWarning
+
+from fastfs._core.params import FLAG, LIST, number
+from fastfs._core.table import Table
+from fastfs._core.target import read_weights
+from fastfs._core.threads import spans
+from fastfs._engines.axes import axes_of_products
+from fastfs._engines.losses import Squared
+from fastfs.linear_model._base import Regressor
+from fastfs.linear_model._problem import read_alphas
+
+_MOST_DIRECT = 5000  # a longer short side makes conjugate gradients the cheaper route
+
+
+class _Ridge(Regressor):
+    fit_intercept: bool
+
+    def _prepare(
+        self, table: Table, y: Any, sample_weight: Any, direct: bool
+    ) -> tuple[Squared, float]:
+        """The centred problem, whose weights add up to 1, and what they added up to before."""
+        n, p = table.shape
+        y, weights = self._read_target(y, n).values, read_weights(sample_weight, n)
+        loss = Squared(
+            table, y, weights, self.fit_intercept, self._workers, whole=direct and p <= n
+        )
+        return loss, n if weights is None else weights.sum()
+
+    def _store(self, table: Table, loss: Squared, w: np.ndarray) -> Self:
+        self.coef_, self.intercept_ = (
+            w.astype(table.float_dtype),
+            float(loss.y_mean - loss.means @ w),
+        )
+        return self
+
+
+def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
+    roots = np.sqrt(loss.weights)
+    products = loss.Z.row_products()
+    products *= roots
+    products *= roots[:, None]
+    return products, roots
+
+
+def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray:
+    """(A + alpha I)^-1 b; if that is singular, the solution of least length."""
+    shifted = A.copy()
+    shifted.flat[:: len(A) + 1] += alpha
+    factor, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+    if not failed and (factor.diagonal() ** 2 > 1e-13 * A.diagonal()).all():
+        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+    values, vectors = np.linalg.eigh(A)
+    real = values > 1e-14 * values[-1]
+    return vectors[:, real] @ (b @ vectors[:, real] / (values[real] + alpha))
+
+
+class Ridge(_Ridge):
+    """Minimise |y - Xw - b|^2 + alpha |w|^2. It shrinks the weights, but sets none to zero.
+
+    Time is O(np min(n, p)) and memory O(min(n, p)^2). Large or sparse tables take conjugate
+    gradients, each step a pass over X.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    fit_intercept : bool, default=True
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+
+    Examples
+    --------
+    >>> Ridge(2).fit([[0], [1], [2]], [0, 1, 2]).coef_.round(6).tolist()
+    [0.5]
+    """
+
+    _rules = {"alpha": number(0), "fit_intercept": FLAG}
+
+    def __init__(
+        self,
+        alpha: float = 1.0,
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, an array, data frame or sparse matrix."""
+        table = self._start_fit(X, 1)
+        direct = min(table.shape) <= (200 if table.is_sparse else _MOST_DIRECT)
+        loss, total = self._prepare(table, y, sample_weight, direct)
+        alpha, p = self.alpha / total, table.shape[1]
+        if loss.whole:
+            return self._store(table, loss, _solve(loss.gram, loss.c, alpha))
+        if direct:
+            products, roots = _row_products(loss)
+            dual = roots * _solve(products, roots * loss.y, alpha)
+            return self._store(table, loss, loss.correlate(dual[None])[0])
+
+        def multiply(w: np.ndarray) -> np.ndarray:
+            return loss.correlate(loss.Z.times(w[:, None]).T * loss.weights)[0] + alpha * w
+
+        w, unfinished = cg(LinearOperator((p, p), multiply, dtype=np.float64), loss.c, rtol=1e-9)
+        if unfinished:
+            warnings.warn(
+                "Conjugate gradients did not converge. Raise alpha.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self._store(table, loss, w)
+
+
+class RidgeCV(_Ridge):
+    """:class:`Ridge` at the alpha of least leave-one-out error.
+
+    One eigendecomposition serves every row and alpha: a left-out row's error is its residual
+    over one minus its leverage. Time is O(np min(n, p)), and memory O(min(n, p)^2).
+
+    Parameters
+    ----------
+    alphas : list of float, default=(0.1, 1.0, 10.0)
+    fit_intercept : bool, default=True
+    n_jobs : int, optional
+
+    Attributes
+    ----------
+    alpha_ : float
+    alphas_, mse_path_ : ndarray of shape (n_alphas,)
+        The alphas, largest first, and their mean squared leave-one-out errors.
+    best_score_ : float
+        Minus the least of those.
+    coef_, intercept_
+        As in :class:`Ridge`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> RidgeCV([0.001, 0.01, 0.1, 1]).fit(*load_diabetes(return_X_y=True)).alpha_
+    0.01
+    """
+
+    _rules = {"alphas": LIST, "fit_intercept": FLAG}
+
+    def __init__(
+        self,
+        alphas: Any = (0.1, 1.0, 10.0),
+        *,
+        fit_intercept: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.alphas = alphas
+        self.fit_intercept = fit_intercept
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X, an array, data frame or sparse matrix."""
+        table = self._start_fit(X)
+        alphas = read_alphas(self.alphas)
+        loss, total = self._prepare(table, y, sample_weight, True)
+        errors, weights_at = (self._tall if loss.whole else self._wide)(
+            loss, alphas / total, sample_weight is None
+        )
+        best = int(np.nanargmin(errors))
+        self.alphas_, self.mse_path_ = alphas, errors
+        self.alpha_, self.best_score_ = float(alphas[best]), -float(errors[best])
+        return self._store(table, loss, weights_at(best))
+
+    def _tall(self, loss: Squared, alphas: np.ndarray, unweighted: bool) -> tuple[np.ndarray, Any]:
+        n, p = loss.Z.shape
+        values, axes = axes_of_products(loss.gram * n, p, loss.Z if unweighted else None)
+        real = values > (1e-24 if unweighted else 1e-14) * values[0]
+        axes, inverses = axes[:, real], 1 / (values[real, None] / n + alphas)
+        solutions = (loss.c @ axes)[:, None] * inverses
+
+        def errors_of(rows: slice) -> np.ndarray:
+            scores, weights = loss.Z.block(rows, slice(None)) @ axes, loss.weights[rows]
+            leverages = weights[:, None] * (scores**2 @ inverses + self.fit_intercept)
+            return (
+                weights
+                @ ((loss.y[rows, None] - scores @ solutions) / np.maximum(1 - leverages, 1e-15))
+                ** 2
+            )
+
+        errors = self._workers.map(
+            errors_of, spans(n, max((1 << 16) // p, 512)), 0.02 * n * p * p, blas=n > 512
+        )
+        return np.sum(errors, axis=0), lambda best: axes @ solutions[:, best]
+
+    def _wide(self, loss: Squared, alphas: np.ndarray, unweighted: bool) -> tuple[np.ndarray, Any]:
+        products, roots = _row_products(loss)
+        if self.fit_intercept:  # move the intercept's direction clear of the rest, to drop it
+            products -= (products.trace() or 1) * np.outer(roots, roots)
+        values, vectors = (
+            part[..., int(self.fit_intercept) :] for part in np.linalg.eigh(products)
+        )
+        inverses = 1 / np.maximum(
+            values[:, None].clip(0) + alphas, 1e-14 * abs(values).max() + 1e-300
+        )
+        duals = vectors @ ((roots * loss.y @ vectors)[:, None] * inverses)
+        errors = ((duals / (vectors**2 @ inverses)) ** 2).sum(axis=0)
+        return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]

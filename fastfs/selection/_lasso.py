@@ -1,0 +1,162 @@
+"""Selection by the LASSO, in one step."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastfs._core import folds
+from fastfs._core.table import read_table
+from fastfs._core.target import read_target
+from fastfs._engines.descent import Path, Penalty, Solution
+from fastfs._engines.design import with_indicators
+from fastfs._engines.nominal import as_classes
+from fastfs.linear_model._problem import RULES, Problem, choose_alpha, warn_unless_converged
+from fastfs.selection._base import ScoringSelector
+
+_LOWEST = {"regression": 1e-6, "classification": 1e-4}  # of alpha_max, when looking for a count
+
+
+class LassoSelector(ScoringSelector):
+    """Keep the columns to which the LASSO gives a weight.
+
+    Columns are standardised, so units do not matter, and nominal ones enter as indicators. The
+    loss is squared for a quantity and logistic for classes. It costs one :class:`LassoCV` fit, or
+    part of a path when a count is given.
+
+    Parameters
+    ----------
+    n_features_to_select : int or float, optional
+        Follow the path until this many columns have a weight. If fewer ever do, it keeps those
+        and warns. By default, cross-validation picks alpha.
+    threshold : float, optional
+        Keep only columns whose importance is at least this.
+    cv : int, splitter or list of splits, default=5
+    rule : {"1se", "min"}, default="1se"
+        The largest alpha within one standard error of the best, or the best.
+    tol : float, default=1e-6
+    max_iter : int, default=1000
+    discrete_features : "auto", bool, or list of names, indices or flags, default="auto"
+    task : {"auto", "classification", "regression"}, default="auto"
+    n_jobs : int, optional
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features,)
+        The length of a column's standardised weights, over its levels and the classes.
+    alpha_ : float
+    alphas_, loss_path_ : ndarray
+        After cross-validation: the grid, and the errors as (n_alphas, n_folds).
+    ranking_ : ndarray of shape (n_features,)
+    support_, discrete_features_ : ndarray of bool
+    task_ : str
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> LassoSelector(3).fit(X, y).get_feature_names_out().tolist()
+    ['bmi', 'bp', 's5']
+    """
+
+    _rules = {"cv": folds.RULES["cv"], "rule": RULES["rule"]}
+    _takes_sparse = True
+
+    def __init__(
+        self,
+        n_features_to_select: float | None = None,
+        *,
+        threshold: float | None = None,
+        cv: Any = 5,
+        rule: str = "1se",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        discrete_features: Any = "auto",
+        task: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_features_to_select = n_features_to_select
+        self.threshold = threshold
+        self.cv = cv
+        self.rule = rule
+        self.tol = tol
+        self.max_iter = max_iter
+        self.discrete_features = discrete_features
+        self.task = task
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Select from X, an array, data frame or sparse matrix. A group's rows share a fold."""
+        table = self._start_fit(X)
+        (n, p), target = table.shape, read_target(y, table.shape[0], self.task)
+        count = None if self.n_features_to_select is None else self._count_wanted(p)
+        table.require_finite()
+        values, columns = with_indicators(table, as_classes(target), every_level=True)
+        owners = np.empty(values.shape[1], np.intp)
+        owners[columns.members] = np.repeat(np.arange(p), columns.sizes)
+        problem = Problem(
+            read_table(values), target, None, True, Penalty(np.empty(0)), self._workers
+        )
+        loss = problem.loss(None)
+        # Weighing each penalty by its column's spread is standardising, without touching X.
+        spreads = np.sqrt(loss.variances)
+        problem = replace(
+            problem,
+            penalty=Penalty(
+                np.where(spreads > 0, spreads, np.inf), tol=self.tol, max_iter=self.max_iter
+            ),
+        )
+        path = Path(loss, problem.penalty)
+
+        def importances(solution: Solution) -> np.ndarray:
+            places = solution.coordinates // loss.n_outputs
+            return np.sqrt(np.bincount(owners[places], (solution.values * spreads[places]) ** 2, p))
+
+        if count is None:
+            self.alphas_ = problem.grid(path, 50, None)
+            self.loss_path_ = problem.fold_errors(
+                self.alphas_, folds.make_folds(self.cv, target, groups)
+            )
+            solution = next(path.follow([self.alphas_[choose_alpha(self.loss_path_, self.rule)]]))
+        else:
+            solution = _reach(
+                path, count, _LOWEST[target.task], lambda s: np.count_nonzero(importances(s))
+            )
+        warn_unless_converged([solution], path.gap_wanted)
+        scores = importances(solution)
+        n_used = int(np.count_nonzero(scores))
+        if n_used < (count or 1):
+            wanted = (
+                f"{count} were asked for" if count else "cross-validation found none that helps"
+            )
+            warnings.warn(
+                f"Only {n_used} column(s) get a weight from the LASSO; {wanted}.",
+                UserWarning,
+                stacklevel=2,
+            )
+        self.alpha_, self.n_iter_ = solution.alpha, max(solution.n_iter, 1)
+        self.task_, self.discrete_features_ = target.task, table.nominal
+        self._keep_best(table, scores, np.argsort(-scores, kind="stable"), min(n_used, count or p))
+        return self
+
+
+def _reach(path: Path, count: int, lowest: float, n_used: Any) -> Solution:
+    """The first solution with ``count`` columns, or the fullest. Columns that enter at once stay."""
+    fullest, above = path.last, path.alpha_max
+    alphas = path.alpha_max * np.geomspace(1, lowest, int(-15 * np.log10(lowest)))
+    for _ in range(4):
+        for solution in path.follow(alphas):
+            if n_used(solution) >= count:
+                break
+            fullest, above = max(fullest, solution, key=n_used), solution.alpha
+        else:
+            return fullest
+        if n_used(solution) == count:
+            break
+        fullest, alphas = solution, np.linspace(above, solution.alpha, 9)[1:]
+    return solution
