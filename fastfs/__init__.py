@@ -38,9 +38,14 @@ _MODULES = {
     "extraction._som": ["SOM"],
     "extraction._gtm": ["GTM"],
     "extraction._principal_curve": ["PrincipalCurve"],
+    "evaluation._dimension": ["dimension_curve"],
+    "evaluation._hughes": ["hughes_accuracy"],
+    "evaluation._stability": ["StabilitySelector"],
+    "evaluation._permutation": ["permutation_test"],
+    "evaluation._embedding": ["embedding_quality"],
     "selection._turf": ["TuRF"],
 }
-_SUBPACKAGES = ("criteria", "search")
+_SUBPACKAGES = ("criteria", "plot", "search")
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 
 __all__ = sorted(_HOMES)

@@ -2,6 +2,11 @@
 from fastfs.criteria._per_column import fisher_score as fisher_score
 from fastfs.criteria._per_column import information_gain as information_gain
 from fastfs.criteria._separability import separability as separability
+from fastfs.evaluation._dimension import dimension_curve as dimension_curve
+from fastfs.evaluation._embedding import embedding_quality as embedding_quality
+from fastfs.evaluation._hughes import hughes_accuracy as hughes_accuracy
+from fastfs.evaluation._permutation import permutation_test as permutation_test
+from fastfs.evaluation._stability import StabilitySelector as StabilitySelector
 from fastfs.extraction._classical_mds import ClassicalMDS as ClassicalMDS
 from fastfs.extraction._clustering import ClusteringTransform as ClusteringTransform
 from fastfs.extraction._graph import Isomap as Isomap

@@ -9,7 +9,15 @@ from sklearn.utils import get_tags
 import fastfs
 
 # Settings under which an estimator suits the contracts' small tables. Most need none.
-SETTINGS = {}
+SETTINGS = {
+    "GTM": {"shape": (6, 6), "basis_shape": (3, 3), "max_iter": 20},
+    "KernelPCA": {"n_components": 2},
+    "LassoCV": {"alphas": 10},
+    "LogisticLassoCV": {"alphas": 5, "eps": 0.05},
+    "Lasso": {"alpha": 0.01},
+    "SOM": {"shape": (4, 3), "n_epochs": 5},
+    "StabilitySelector": {"n_subsamples": 5},
+}
 
 CLASSES = [
     public

@@ -11,27 +11,39 @@ from fastfs._core.target import Target
 Folds = list[tuple[np.ndarray, np.ndarray]]
 _LOPSIDED = 0.8
 
+
+def _is_scorer(value: Any) -> bool:
+    from sklearn.metrics import get_scorer_names
+
+    return callable(value) or value == "auto" or value in get_scorer_names()
+
+
 RULES = {
     "cv": NONE
     | integer(2)
     | Rule(lambda value: hasattr(value, "get_n_splits"), "a splitter")
     | LIST,
-    "scoring": NONE
-    | Rule(lambda value: isinstance(value, str) or callable(value), "a scorer or its name"),
+    "scoring": NONE | Rule(_is_scorer, "a scorer or its name"),
 }
 
 
 def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
-    """scikit-learn's folds. A count is stratified for classes, and keeps ``groups`` together."""
+    """scikit-learn's folds. A count is stratified for classes, and keeps ``groups`` together.
+
+    A count is lowered where a fold would lack a rare class, or have a single row.
+    """
     from sklearn import model_selection
 
     y, classes = target.values, target.n_classes > 0
     if groups is not None and len(groups) != len(y):
         raise ValueError(f"groups has {len(groups)} entries, but X has {len(y)} rows.")
-    if groups is not None and (cv is None or is_integer(cv)):
-        cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(
-            cv or 5
-        )
+    if cv is None or is_integer(cv):
+        # Fewer folds beat folds in which the score means nothing.
+        sizes = np.bincount(y) if classes else np.array([len(y) // 2])
+        lopsided = sizes.max() > _LOPSIDED * len(y) and sizes.min() > 1
+        cv = int(min(cv or 5, max(sizes.min() if lopsided else sizes.max(), 2)))
+    if groups is not None and is_integer(cv):
+        cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(cv)
     splitter, rows = model_selection.check_cv(cv, y, classifier=classes), np.arange(len(y))
     folds = [(rows[train], rows[test]) for train, test in splitter.split(rows, y, groups)]
     if not folds:

@@ -143,7 +143,10 @@ def find_columns(wanted: Any, names: list[Any] | None, n_columns: int, param: st
     places = {name: j for j, name in enumerate(names or ()) if not is_integer(name)}
     for item in items:
         if not (-n_columns <= item < n_columns if is_integer(item) else item in places):
-            raise ValueError(f"{param} names {item!r}, which is not a column of X.")
+            kind = (
+                "a position in X (integers count columns)" if is_integer(item) else "a column of X"
+            )
+            raise ValueError(f"{param} has {item!r}, which is not {kind}.")
     return np.array([item % n_columns if is_integer(item) else places[item] for item in items], int)
 
 

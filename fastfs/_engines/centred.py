@@ -27,6 +27,9 @@ class Centred:
     workers: Workers
     codes: np.ndarray | None = None
     scale: np.ndarray | None = None
+    mild: bool = (
+        False  # the one centre is so small beside the spread that it can come off afterwards
+    )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -98,6 +101,7 @@ class Centred:
             out = sparse_times(self._by_column.T, U, self.workers) - self.centres.T @ sums
             return out if self.scale is None else out * self.scale[:, None]
         out = np.zeros((U.shape[1], p))
+        raw = self.mild and self.X.dtype == np.float64
         height, width = self._tile(U.shape[1])
 
         def multiply(task: tuple[slice, slice]) -> tuple[slice, np.ndarray]:
@@ -105,7 +109,7 @@ class Centred:
             total = np.zeros((U.shape[1], columns.stop - columns.start))
             for part in spans(span.stop - span.start, height):
                 rows = slice(span.start + part.start, span.start + part.stop)
-                total += U[rows].T @ self.block(rows, columns)
+                total += U[rows].T @ (self.X[rows, columns] if raw else self.block(rows, columns))
             return columns, total
 
         def fold(result: tuple[slice, np.ndarray]) -> None:
@@ -115,7 +119,7 @@ class Centred:
             (r, c) for r in spans(n, max(_TASK_CELLS // width, height)) for c in spans(p, width)
         ]
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
-        return out.T
+        return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
     def projected_products(self, V: np.ndarray) -> np.ndarray:
         """(Z @ V).T @ (Z @ V), without holding Z @ V."""

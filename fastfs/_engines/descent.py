@@ -6,6 +6,7 @@ product. Where a column outside the set should have entered, it joins and the pa
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.limits import require_memory
-from fastfs._core.threads import Workers
+from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred
 from fastfs._kernels.descent import ColumnSolver, GramSolver
 
@@ -104,19 +105,11 @@ class Loss(ABC):
     def describe(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.means = means if self.fit_intercept else np.zeros(len(means))
         self.variances = variances if self.fit_intercept else variances + means**2
-        self.Z = Centred(self.X, self.means[None], self.workers)
         mild = (self.means**2 <= 1e6 * self.variances)[self.variances > 0].all()
-        self._direct = (
-            mild
-            and isinstance(self.X, np.ndarray)
-            and self.X.dtype == np.float64
-            and self.X.flags.forc
-        )
+        self.Z = Centred(self.X, self.means[None], self.workers, mild=mild)
 
     def correlate(self, residuals: np.ndarray) -> np.ndarray:
-        """(X - means).T @ each row of ``residuals``. With mild means, no centring is needed."""
-        if self._direct:
-            return residuals @ self.X - residuals.sum(axis=1, keepdims=True) * self.means
+        """(X - means).T @ each row of ``residuals``."""
         return self.Z.transposed_times(residuals.T).T
 
     def gather(self, columns: np.ndarray) -> Any:
@@ -225,6 +218,14 @@ class Path:
         return steps
 
     def follow(self, alphas: Any) -> Iterator[Solution]:
+        # Idle BLAS threads spin, and would take a core from the pool between the small products.
+        with serial_blas() if self.loss.X.size > 50_000 else nullcontext():
+            yield from self._follow(alphas)
+
+    def solve_at(self, alpha: float) -> Solution:
+        return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
+
+    def _follow(self, alphas: Any) -> Iterator[Solution]:
         ratio, steps, missed = self.penalty.l1_ratio, self._with_stones(alphas), False
         while steps:
             if (
@@ -246,7 +247,7 @@ class Path:
                 kept = self.working if missed else np.union1d(self.last.coordinates, self.free)
                 self._focus(self._choose(kept, self.pulls, bar * ratio), self.last)
             solutions = [
-                self._solve(alpha, self.gap_wanted * (1 if wanted else 100))
+                self._solve(alpha, self.gap_wanted * (1 if wanted else 1000))
                 for alpha, wanted in batch
             ]
             n_good = len(batch)

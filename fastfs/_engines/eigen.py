@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 from scipy.sparse import eye_array
+from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.threads import serial_blas
 
 _MAX_RESTARTS = 300
+_WIDEST_CUT = 1200
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -58,7 +60,7 @@ def top_by_products(
     ``start`` may give k + spare columns that are near the answer.
     """
     width = min(k + spare, n)
-    capacity = max(7 * width, 40)
+    capacity = max(7 * width, 40, 160 * (4000 < n < 50_000))  # where products cost the most
     if 2 * capacity > n:
         A = multiply(np.eye(n))
         values, vectors = np.linalg.eigh((A + A.T) / 2)
@@ -90,7 +92,7 @@ def top_by_products(
             if converged or restarts == _MAX_RESTARTS:
                 break
             if full:
-                kept = 2 * width
+                kept = max(2 * width, capacity // 3)
                 basis[:kept] = np.ascontiguousarray(ritz[:, :kept].T) @ basis[:size]
                 basis[kept : kept + width] = basis[size : size + width]
                 projected[:kept, :kept] = np.diag(values[:kept])
@@ -125,10 +127,18 @@ def complete_basis(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
     return _orthonormal(rows, basis, np.random.default_rng(0))
 
 
+def _widest_level(M: Any) -> int:
+    """The most nodes at one distance from the first. A factor has a dense block about that wide."""
+    return np.bincount(dijkstra(abs(M), indices=0, unweighted=True).astype(np.intp)).max()
+
+
 def bottom_eigenpairs(
-    M: Any, null: np.ndarray, k: int, shift: float
+    M: Any, null: np.ndarray, k: int, shift: float, ceiling: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The k smallest eigenpairs of a sparse semidefinite M, apart from its known null vector."""
+    """The k smallest eigenpairs of a sparse semidefinite M, apart from its known null vector.
+
+    With a ``ceiling`` on the eigenvalues, a graph too tangled to factorise is only multiplied by.
+    """
     n = M.shape[0]
     null = null / np.linalg.norm(null)
     if prefers_dense(n, k):
@@ -137,12 +147,21 @@ def bottom_eigenpairs(
             -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k
         )
         return -values, vectors
+    if ceiling and _widest_level(M) > max(_WIDEST_CUT, 15 * np.sqrt(n)):
+
+        def flip(V: np.ndarray) -> np.ndarray:
+            return ceiling * (V - np.outer(null, null @ V)) - M @ V
+
+        values, vectors = top_by_products(flip, n, k, tol=1e-8)
+        return ceiling - values, vectors
     # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
     factor = splu(
         (M + shift * eye_array(n)).tocsc(),
         permc_spec="MMD_AT_PLUS_A",
         diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
+        relax=1,
+        panel_size=2,
+        options={"SymmetricMode": True, "Equil": False},
     )
 
     def solve(V: np.ndarray) -> np.ndarray:

@@ -127,9 +127,11 @@ class Logistic(Loss):
         if sparse.issparse(gathered):
             self.columns = sparse.hstack([gathered, sparse.csc_array(ones)], format="csc")
         else:
-            self.columns = np.hstack([gathered, ones])
+            self.columns = np.vstack([gathered.T, ones.T]).T  # each column in one piece
             self.shift[classes, np.arange(len(columns))] = self.means[columns]
-        self.by_columns = Quadratic.suits_columns(self.columns)
+        # The Gram matrix would be new at each step, so sparse columns pay sooner here.
+        thin = sparse.issparse(gathered) and gathered.nnz < 0.2 * n * len(columns)
+        self.by_columns = thin or Quadratic.suits_columns(self.columns)
         if self.by_columns:
             self.columns = sparse.csc_array(self.columns)
         self.classes = np.append(classes, np.arange(n_intercepts))
@@ -177,14 +179,15 @@ class Logistic(Loss):
             gap += special.rel_entr(Q, np.maximum(P, 1e-300)).sum(axis=0) @ self.weights
         return max(float(gap), 0.0)
 
-    def _hessian(self, P: np.ndarray, h: np.ndarray) -> np.ndarray:
+    def _hessian(self, P: np.ndarray, h: np.ndarray, active: np.ndarray) -> np.ndarray:
+        columns = self.columns[:, active]
         if self.n_outputs == 1:
-            rooted = self.columns * np.sqrt(h.T)
+            rooted = columns * np.sqrt(h.T)
             return dense(rooted.T @ rooted)
-        columns = dense(self.columns) * np.sqrt(self.weights)[:, None]
-        weighted = columns * P.T[:, self.classes]
+        columns = dense(columns) * np.sqrt(self.weights)[:, None]
+        weighted = columns * P[self.classes[active]].T
         H = -(weighted.T @ weighted)
-        for members in map(np.flatnonzero, self.belongs):
+        for members in map(np.flatnonzero, self.belongs[:, active]):
             H[members[:, None], members] += weighted[:, members].T @ columns[:, members]
         H.flat[:: len(H) + 1] = (
             np.maximum(H.diagonal(), 0) * (1 + 1e-9) + 1e-300
@@ -210,23 +213,24 @@ class Logistic(Loss):
                 break
             n_iter += 1
             h, columns = spread if self.n_outputs == 1 else P * self.weights, None
+            # The dense model leaves out what is far from entering; the gap would show a mistake.
+            active = np.flatnonzero(self.by_columns | (self.w != 0) | (abs(g) >= 0.97 * l1))
             if self.by_columns:
+                shares = P if self.n_outputs > 1 else None
                 columns = (
                     *Quadratic.arrays(self.columns),
                     self.classes,
                     h,
-                    P if self.n_outputs > 1 else None,
+                    shares,
                     np.zeros(len(g)),
                     curvature,
                 )
-            model = Quadratic(lambda: self._hessian(P, h), columns, g, self.positive, 0.0)
-            model.solver.anchor(self.w, 2 * loss + 1e-12)
-            step = (
-                model.solve(l1, l2, max(min(gap, gap**2 / self.scale) * 0.03, 0.1 * tol), max_iter)[
-                    0
-                ]
-                - self.w
+            model = Quadratic(
+                lambda: self._hessian(P, h, active), columns, g[active], self.positive[active], 0.0
             )
+            model.solver.anchor(self.w[active], 2 * loss + 1e-12)
+            wanted, step = max(min(gap, gap**2 / self.scale) * 0.03, 0.1 * tol), -self.w
+            step[active] += model.solve(l1[active], l2[active], wanted, max_iter)[0]
             for _ in range(30):
                 w = self.w + step
                 state = self._evaluate(w)

@@ -10,9 +10,9 @@ from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.pair_space import aligned
-from fastfs._kernels.moments import WIDTH, Running, add_rows, sparse_sums
+from fastfs._kernels.moments import WIDTH, Running, add_rows, column_sums, sparse_sums
 
-_TASK_CELLS = 1 << 21
+_TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
 _KERNEL_COLUMNS = 320  # up to here our kernel beats BLAS, which must repack each block
 _POOL_COLUMNS = 1024  # beyond, one p x p sum per thread costs more than BLAS's own threads
 _NO_WEIGHTS, _NO_PRODUCTS = np.empty(0), np.empty((0, 0))
@@ -119,6 +119,8 @@ def moments(
             return _sparse_variances(
                 X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
             )
+    elif kind == "diagonal" and n_classes == 1 and X.flags.f_contiguous and 1 < n <= _TASK_ROWS:
+        return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
         return _block_moments(
@@ -131,8 +133,8 @@ def moments(
         )
 
     whole: list[Moments] = []
-    least = 8 * n_classes if kind == "diagonal" else min(4 * p * n_matrices, (1 << 24) // p + 256)
-    tasks = spans(n, max(min(_TASK_CELLS // p, 1 << 16), least))
+    least = 8 * n_classes if kind == "diagonal" else min(2 * p * n_matrices, (1 << 24) // p + 256)
+    tasks = spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
     by_blas = n_matrices > 0 and p > _KERNEL_COLUMNS
     pooled = not by_blas or (p <= _POOL_COLUMNS and len(tasks) > 3)
     (workers if pooled else Workers(1, workers.verbose)).run(
@@ -162,8 +164,9 @@ def _block_moments(
 
     def products_of(some: np.ndarray) -> np.ndarray:
         if p <= _KERNEL_COLUMNS:
+            height = 192 if X.strides[0] < X.strides[1] else 64  # longer runs down each column
             lower = aligned((width, width), np.float64)
-            add(some, aligned((64, width), np.float64), lower)
+            add(some, aligned((height, width), np.float64), lower)
             return np.where(np.tri(p, dtype=bool), lower[:p, :p], lower[:p, :p].T)
         total, block = np.zeros((p, p)), np.empty((min(max(len(some), 1), max(2 * p, 2048)), p))
         for part in spans(len(some), len(block)):
@@ -185,6 +188,25 @@ def _block_moments(
         if not np.isfinite(squares.sum()):
             raise OverflowError
     return Moments(kind, running.weights, running.shifts + offsets, squares)
+
+
+def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:
+    (n, p), total = X.shape, weights.sum()
+    sums, squares = np.empty((p, 2)), np.empty(p)
+    workers.run(
+        lambda some: column_sums(X.T[some], weights, sums[some], squares[some]),
+        spans(p, _TASK_CELLS // 4 // n),
+        X.size / 4,
+    )
+    if not np.isfinite(squares.sum()):
+        raise OverflowError
+    offsets = sums[:, 1] / total
+    return Moments(
+        "diagonal",
+        np.array([total]),
+        (sums[:, 0] + offsets)[None],
+        (squares - total * offsets**2)[None],
+    )
 
 
 def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -> Moments:

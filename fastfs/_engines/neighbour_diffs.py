@@ -8,6 +8,7 @@ from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_blocks, row_major
 from fastfs._engines.pair_space import DenseSpace, Space, aligned, pad_columns
 from fastfs._kernels import neighbour_diffs as kernels
+from fastfs._kernels.columns import MISSING_CODE
 from fastfs._kernels.neighbour_diffs import CODE_WIDTH, NUMBER_WIDTH, PIECE, Neighbourhoods
 from fastfs._kernels.pair_radius import list_marked
 
@@ -61,6 +62,16 @@ class ColumnDiffs:
         self.workers.run(pack, row_blocks(values.shape, least=16), values.size)
         self.parts.append((columns, kernels.NumberSlabs(cells, gapped)))
 
+    def as_table(self) -> np.ndarray:
+        """A dense table as float32 in which a diff is min(|a - b|, 1), with NaN for gaps."""
+        table = np.zeros((self.space.n_rows, self.n_columns), np.float32)
+        for columns, slabs in self.parts:
+            cells = slabs.cells.transpose(1, 0, 2).reshape(len(table), -1)[:, : len(columns)]
+            table[:, columns] = (
+                np.where(cells == MISSING_CODE, np.nan, cells) if cells.dtype == np.uint8 else cells
+            )
+        return table
+
     def weigh(self, sets: Neighbourhoods, squared: bool = False) -> np.ndarray:
         """Return two rows: per column, the weighted sums of mean diffs and of the sets counted.
 
@@ -105,3 +116,21 @@ class ColumnDiffs:
         touched = np.empty(self.n_columns + 1, np.int64)
         kernels.sparse_diffs(X.indptr, X.indices, X.data, sets, squared, *out, state, touched)
         return out
+
+
+def shuffled_diffs(
+    cells: np.ndarray, sets: Neighbourhoods, labels: np.ndarray, hit_gap: float
+) -> np.ndarray:
+    """What ``weigh`` gives for misses minus hits, for each column of ``labels`` at once.
+
+    One matrix product splits a set's diffs into hits and misses under every labelling.
+    """
+    p, gapped = cells.shape[1], bool(np.isnan(cells).any())
+    totals = np.zeros((2, labels.shape[1], p))
+    for target, start, count in zip(sets.targets, sets.starts, sets.counts, strict=True):
+        members = sets.members[start : start + count]
+        hits = np.empty((count, labels.shape[1] + 1), np.float32)
+        diffs = np.empty((count, p + (p if gapped else 1)), np.float32)
+        kernels.hits_and_diffs(cells, labels, hit_gap, target, members, hits, diffs)
+        kernels.add_contrasts(hits.T @ diffs, totals)
+    return totals

@@ -10,10 +10,11 @@ from scipy.spatial import KDTree
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_major
 from fastfs._engines.pair_space import DenseSpace, euclidean_space
-from fastfs._engines.pair_tiles import search_nearest
+from fastfs._engines.pair_tiles import nearest_reference, search_nearest
 from fastfs._kernels.graphs import sort_by_distance
 
 _QUERY_ROWS = 1 << 15
+_FEW_REFERENCES = 4096
 
 
 def _suits_tree(X: Any) -> bool:
@@ -90,10 +91,13 @@ class Index:
         self, left: Any, right: Any, own: np.ndarray, k: int
     ) -> tuple[np.ndarray, np.ndarray]:
         one_group, cost = np.zeros(len(right.ids), np.intp), self.space.pair_cost
-        batches = search_nearest(left, right, own, one_group, k, cost, self.workers)
-        rows = np.concatenate(
-            [found.rows[0, : len(found.targets), :k] for found in batches], dtype=np.intp
-        )
+        if k == 1 and left is not right and len(right.ids) <= _FEW_REFERENCES:
+            rows = nearest_reference(left, right, cost, self.workers)[:, None]
+        else:
+            batches = search_nearest(left, right, own, one_group, k, cost, self.workers)
+            rows = np.concatenate(
+                [found.rows[0, : len(found.targets), :k] for found in batches], dtype=np.intp
+            )
         distances = np.empty(rows.shape)
 
         def measure(some: slice) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.pair_space import Space, aligned, whole_tiles
+from fastfs._kernels.pair_argmin import nearest_one
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
 from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest
@@ -84,6 +85,19 @@ def search_nearest(
         _in_waves(collect, spans(count, height), spans(n, width), mirror, cost, workers)
         counts = lists.counts.reshape(len(sizes), padded)[:, :count]
         yield Nearest(left.ids[targets], lists.rows.reshape(len(sizes), padded, -1), counts)
+
+
+def nearest_reference(rows: Any, references: Any, pair_cost: float, workers: Workers) -> np.ndarray:
+    """Each packed row's nearest reference."""
+    n, m = len(rows.ids), len(references.ids)
+    out = np.empty(whole_tiles(n), np.int32)
+
+    def search(some: slice) -> None:
+        tiles = aligned(((whole_tiles(m) + 2) * TILE,), zeroed=False)
+        nearest_one(rows, references, some.start, some.stop, tiles, np.empty(SCRATCH), out)
+
+    workers.run(search, spans(n, whole_tiles(int(2e6 / (m * pair_cost)) + 1)), n * m * pair_cost)
+    return out[:n].astype(np.intp)
 
 
 def _in_waves(

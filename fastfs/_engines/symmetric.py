@@ -93,7 +93,7 @@ def centred_spectrum(
 
     return Spectrum(
         *top_by_products(
-            centred_times, n, k, 1e-9, spare=-k % 8 if k % 8 in range(1, 7) else 8 + -k % 8
+            centred_times, n, k, 1e-8, spare=-k % 8 if k % 8 in range(1, 7) else 8 + -k % 8
         ),
         found[0],
     )

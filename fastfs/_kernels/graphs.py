@@ -93,3 +93,21 @@ def barycentres(grams: Any, reg: float, L: Any, out: Any) -> None:
             total += w[a]
         for a in range(k):
             w[a] /= total
+
+
+@kernel
+def excess_ranks(products: Any, halves: Any, first: int, neighbours: Any) -> float:
+    """Sum how far beyond k each neighbour ranks, given rows' products and half squared norms."""
+    total, k = 0.0, neighbours.shape[1]
+    for i in range(len(products)):
+        keys = products[i]
+        for j in range(len(keys)):
+            keys[j] = halves[j] - keys[j]
+        keys[first + i] = np.inf
+        for neighbour in neighbours[i]:
+            margin = 1e-13 * (halves[first + i] + halves[neighbour])
+            low, high, twice = keys[neighbour] - margin, keys[neighbour] + margin, 1
+            for j in range(len(keys)):
+                twice += np.int64(keys[j] < low) + np.int64(keys[j] <= high)
+            total += max(twice / 2 - k, 0.0)
+    return total

@@ -107,3 +107,17 @@ def sparse_sums(X: Any, codes: Any, weights: Any, centres: Any, out: Any) -> Non
             totals[j, 0] += weight
             totals[j, 1] += weight * deviation
             totals[j, 2] += weight * deviation * deviation
+
+
+@kernel
+def column_sums(columns: Any, weights: Any, sums: Any, squares: Any) -> None:
+    """For one class whose columns each lie in one piece: weighted sums about a cell of weight."""
+    anchor = 0
+    while weights[anchor] == 0:
+        anchor += 1
+    for j in range(len(columns)):
+        cells, shift, total, square = columns[j], np.float64(columns[j, anchor]), 0.0, 0.0
+        for i in range(len(cells)):
+            total += weights[i] * (cells[i] - shift)
+            square += weights[i] * (cells[i] - shift) ** 2
+        sums[j, 0], sums[j, 1], squares[j] = shift, total, square

@@ -199,3 +199,41 @@ def sparse_diffs(
             cell[own] = cell[total] = cell[stored] = cell[gaps] = 0.0
     for column in range(len(coverage)):
         coverage[column] += covered
+
+
+@kernel
+def hits_and_diffs(
+    cells: Any, labels: Any, hit_gap: float, target: int, members: Any, hits: Any, diffs: Any
+) -> None:
+    """Per member: if it is a hit under each labelling, then 1; its diffs, then which it has."""
+    p, own_labels, own = cells.shape[1], labels[target], cells[target]
+    for e in range(len(members)):
+        others, row, flags, out = labels[members[e]], cells[members[e]], hits[e], diffs[e]
+        if labels.itemsize < 8:  # class codes
+            for b in range(len(others)):
+                flags[b] = others[b] == own_labels[b]
+        else:
+            for b in range(len(others)):
+                flags[b] = abs(np.float64(others[b]) - own_labels[b]) < hit_gap
+        flags[len(others)] = 1
+        for j in range(p):
+            diff = abs(row[j] - own[j])
+            out[j] = min(diff, np.float32(1)) if diff > 0 else 0
+        present = out[p:]
+        for j in range(len(present)):
+            present[j] = row[j] - own[j] == row[j] - own[j]
+
+
+@kernel
+def add_contrasts(sums: Any, totals: Any) -> None:
+    """From ``hits.T @ diffs``, add misses' mean diffs less hits', and likewise if there are any."""
+    p, whole = totals.shape[2], sums[len(sums) - 1]
+    step = np.uint64(sums.shape[1] > p + 1)
+    for b in range(totals.shape[1]):
+        row, means, counted = sums[b], totals[0, b], totals[1, b]
+        for j in range(np.uint64(p)):
+            at = np.uint64(p) + step * j
+            n_hits, n_misses = row[at], whole[at] - row[at]
+            miss_mean = (whole[j] - row[j]) / n_misses if n_misses > 0 else 0
+            means[j] += miss_mean - (row[j] / n_hits if n_hits > 0 else 0)
+            counted[j] += np.int32(n_misses > 0) - np.int32(n_hits > 0)

@@ -88,7 +88,7 @@ class _Density(Criterion):
         )
 
     def _bind_pairs(self, data: Dataset, gaussians: Gaussians, finish: Any) -> Evaluator:
-        parts, nominal = [self._numeric(gaussians)], data.table.nominal
+        parts, nominal = [self._numeric(gaussians)], gaussians.nominal
         monotone, weights = parts[0].monotone, _pair_weights(data.classes)
         if nominal.any():
             cells = Cells(

@@ -19,7 +19,15 @@ class Gaussians:
 
     def __init__(self, data: Dataset) -> None:
         self.scaled = scaled = Scaled.of(data.table, data.classes, True, data.workers)
-        self.items = scaled.varying(data.only(~data.table.nominal))
+        found = scaled.found
+        variances = scaled.source.diagonals
+        flat = (variances < 1e-11) & (variances.sum(axis=0) >= 1e-11) & (found.weights > 1)[:, None]
+        # A Gaussian would set a class infinitely far apart for lacking one rare flag. Where that
+        # happens, flags and genotypes are better served by their cell frequencies.
+        self.nominal = data.table.nominal
+        if (flat.any(axis=0) & ~self.nominal).any():
+            self.nominal = self.nominal | (data.profile.nominal & (variances.sum(axis=0) >= 1e-11))
+        self.items = scaled.varying(data.only(~self.nominal))
         self.first, self.second = np.triu_indices(len(scaled.found.weights), 1)
         require_memory(
             32 * len(self.first) * len(scaled.scale),
@@ -30,11 +38,12 @@ class Gaussians:
             scaled.found.means[self.first] - scaled.found.means[self.second]
         ) * scaled.scale
         self.ridge = scaled.ridge(self.items.members)
-        # A class with too few rows borrows one row's worth of the pooled covariance. Unlike a
-        # ridge, that keeps a redundant column worthless.
+        # A class with too few rows, or no spread in some column, borrows one row's worth of the
+        # pooled covariance. Unlike a ridge, that keeps a redundant column worthless.
         dof = scaled.found.weights - 1
         short = {d: scaled.rank_exceeds(d, self.items.members) or d == 0 for d in set(dof)}
-        borrowed = np.array([float(short[d]) for d in dof])
+        borrowed = np.array([short[d] for d in dof]) | flat[:, self.items.members].any(axis=1)
+        borrowed = borrowed.astype(np.float64)
         self.mix = (np.eye(len(dof)) + borrowed[:, None] / max(dof.sum(), 1)) / (dof + borrowed)[
             :, None
         ]

@@ -1,26 +1,23 @@
 """Criteria that wrap the user's own estimator or function."""
 
-import time
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import joblib
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_like_dataframe
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
 
+from fastfs._core.calls import Caller
 from fastfs._core.folds import choose_scoring, make_folds
 from fastfs._core.table import column_names, is_frame, take_columns, take_rows
-from fastfs._core.threads import count_threads
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Criterion, Evaluator
-
-_PROCESS_START = 2.0  # seconds of serial work after which worker processes pay for their start
 
 
 @dataclass(frozen=True)
@@ -91,14 +88,25 @@ def _shuffle_columns(X: Any, places: np.ndarray, rows: np.ndarray) -> Any:
 def _call(function: Any, X: Any, y: Any, columns: np.ndarray, shuffle: Any = None) -> float:
     subset = take_columns(X, columns)
     try:
-        return float(function(subset if shuffle is None else _shuffle_columns(subset, *shuffle), y))
+        score = function(subset if shuffle is None else _shuffle_columns(subset, *shuffle), y)
     except Exception as error:
-        names = column_names(subset) or columns.tolist()
         error.add_note(
-            f"Raised while scoring the columns {names}. The estimator sees only the subset, so a "
-            "ColumnTransformer must pick columns with a callable such as make_column_selector."
+            f"Raised while scoring the columns {column_names(subset) or columns.tolist()}."
         )
+        if any(
+            "_column_transformer" in frame.filename
+            for frame in traceback.extract_tb(error.__traceback__)
+        ):
+            error.add_note(
+                "The estimator sees only the subset, so a ColumnTransformer must pick columns with "
+                "a callable such as make_column_selector."
+            )
         raise
+    if np.ndim(score):
+        raise TypeError(
+            f"A criterion must return one number, not an array of shape {np.shape(score)}."
+        )
+    return float(score)
 
 
 class Calls(Evaluator):
@@ -107,27 +115,15 @@ class Calls(Evaluator):
     cost = 2e7
 
     def __init__(self, data: Dataset, function: Any, n_jobs: int | None) -> None:
-        self.items, self.n_rows, self.n_jobs = data.items, data.table.shape[0], n_jobs
+        self.items, self.n_rows, self.caller = data.items, data.table.shape[0], Caller(n_jobs)
         self.arguments = (
             function,
             data.table.values if data.given is None else data.given,
             data.target.labels,
         )
-        self.seconds = 0.0
 
     def _run(self, jobs: list[tuple[Any, ...]]) -> np.ndarray:
-        scores: list[float] = []
-        n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
-        while len(scores) < len(jobs) and (
-            n_jobs == 1 or (n_jobs is None and self.seconds < _PROCESS_START)
-        ):
-            began = time.perf_counter()
-            scores.append(_call(*self.arguments, *jobs[len(scores)]))
-            self.seconds += time.perf_counter() - began
-        if len(scores) < len(jobs):
-            calls = (joblib.delayed(_call)(*self.arguments, *job) for job in jobs[len(scores) :])
-            scores += joblib.Parallel(n_jobs or count_threads(None))(calls)
-        return np.array(scores)
+        return np.array(self.caller.map(_call, [(*self.arguments, *job) for job in jobs]))
 
     def score_many(self, subsets: Groups) -> np.ndarray:
         columns = self.items.of(subsets)

@@ -264,7 +264,9 @@ class LaplacianEigenmaps(GraphEmbedding):
         normalised = W.copy()
         normalised.data /= roots[W.indices] * np.repeat(roots, np.diff(W.indptr))
         laplacian = sparse.eye_array(len(roots), format="csr") - normalised
-        self.eigenvalues_, vectors = bottom_eigenpairs(laplacian, roots, self.n_components, 1e-11)
+        self.eigenvalues_, vectors = bottom_eigenpairs(
+            laplacian, roots, self.n_components, 1e-11, ceiling=2
+        )
         self.affinity_matrix_ = W
         return fix_signs(vectors / roots[:, None])
 

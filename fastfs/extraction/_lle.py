@@ -8,8 +8,11 @@ from scipy import sparse
 from fastfs._core.params import POSITIVE, one_of
 from fastfs._core.threads import spans
 from fastfs._engines.eigen import bottom_eigenpairs
+from fastfs._engines.graph import undirected
 from fastfs._kernels.graphs import barycentres
 from fastfs.extraction._graph import GraphEmbedding
+
+_TENSION = 0.01
 
 
 def _weights(grams: np.ndarray, reg: float) -> np.ndarray:
@@ -88,11 +91,7 @@ class LLE(GraphEmbedding):
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         n, k = rows.shape
-        # A group of rows that mix only one another is free to shrink to a point. Each bridge
-        # adds a patch in which a row is mixed from the other side.
-        bridges = self._bridges(rows, closed_only=True)
-        centres = np.concatenate([np.arange(n), bridges.starts])
-        members = np.vstack([rows, np.column_stack([bridges.ends, rows[bridges.ends, :-1]])])
+        bridges, centres, members = self._bridges(rows, closed_only=True), np.arange(n), rows
         if self.method == "ltsa":  # here a patch holds only its members, so the row must be one
             lonely = np.flatnonzero(np.bincount(rows.ravel(), minlength=n) == 0)
             centres, members = np.concatenate([centres, lonely]), np.vstack([members, rows[lonely]])
@@ -132,6 +131,11 @@ class LLE(GraphEmbedding):
                 terms = self._several_mixes(*map(np.concatenate, zip(*parts, strict=True)))
             places = np.broadcast_arrays(patches[:, :, None], patches[:, None])
             M = sparse.csr_array((terms.ravel(), (places[0].ravel(), places[1].ravel())), (n, n))
+        if len(bridges.starts):
+            # A group of rows that mix only one another is free to shrink to a point. A weak spring
+            # along every link, bridges too, spreads the stretch over all the pieces.
+            W = undirected(rows, np.ones(rows.shape), bridges, np.ones(len(bridges.starts)))
+            M = M + _TENSION * M.diagonal().mean() / k * (sparse.diags_array(W.sum(axis=1)) - W)
         self.eigenvalues_, vectors = bottom_eigenpairs(
             M, np.ones(n), self.n_components, 1e-14 * M.diagonal().mean()
         )

@@ -108,7 +108,7 @@ class Penalised(LinearModel):
         path = problem.path()
         if self.warm_start and np.size(getattr(self, "coef_", ())) == len(path.weights):
             path.warm_start(np.ravel(self.coef_.T).astype(np.float64), self.alpha)
-        self._store(problem, path, next(path.follow([self.alpha])))
+        self._store(problem, path, path.solve_at(self.alpha))
 
     def _fit_by_cv(self: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> np.ndarray:
         """Returns the errors, as (alphas, folds), or with a list of l1 ratios one such for each."""
@@ -128,7 +128,7 @@ class Penalised(LinearModel):
             problem.penalty.l1_ratio,
         )
         self.alphas_ = np.array([trial[2] for trial in trials]) if several else alphas
-        self._store(problem, path, next(path.follow([self.alpha_])))
+        self._store(problem, path, path.solve_at(self.alpha_))
         return np.array([trial[3] for trial in trials]) if several else errors
 
     def _store(self, problem: Problem, path: Path, solution: Solution) -> None:

@@ -1,6 +1,7 @@
 """Ridge regression, and its leave-one-out errors from one decomposition."""
 
 import warnings
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
-from fastfs._core.threads import spans
+from fastfs._core.threads import serial_blas, spans
 from fastfs._engines.axes import axes_of_products
 from fastfs._engines.losses import Squared
 from fastfs.linear_model._base import Regressor
@@ -54,7 +55,8 @@ def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray:
     """(A + alpha I)^-1 b; if that is singular, the solution of least length."""
     shifted = A.copy()
     shifted.flat[:: len(A) + 1] += alpha
-    factor, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
+    with serial_blas() if 50 < len(A) < 1500 else nullcontext():  # too small to wake threads for
+        factor, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
     if not failed and (factor.diagonal() ** 2 > 1e-13 * A.diagonal()).all():
         return linalg.lapack.dpotrs(factor, b, lower=True)[0]
     values, vectors = np.linalg.eigh(A)
@@ -72,6 +74,8 @@ class Ridge(_Ridge):
     ----------
     alpha : float, default=1.0
     fit_intercept : bool, default=True
+    tol : float, default=1e-9
+        The relative residual at which conjugate gradients stop.
     n_jobs : int, optional
 
     Attributes
@@ -91,10 +95,12 @@ class Ridge(_Ridge):
         self,
         alpha: float = 1.0,
         *,
+        tol: float = 1e-9,
         fit_intercept: bool = True,
         n_jobs: int | None = None,
     ) -> None:
         self.alpha = alpha
+        self.tol = tol
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
 
@@ -114,7 +120,9 @@ class Ridge(_Ridge):
         def multiply(w: np.ndarray) -> np.ndarray:
             return loss.correlate(loss.Z.times(w[:, None]).T * loss.weights)[0] + alpha * w
 
-        w, unfinished = cg(LinearOperator((p, p), multiply, dtype=np.float64), loss.c, rtol=1e-9)
+        w, unfinished = cg(
+            LinearOperator((p, p), multiply, dtype=np.float64), loss.c, rtol=self.tol
+        )
         if unfinished:
             warnings.warn(
                 "Conjugate gradients did not converge. Raise alpha.",

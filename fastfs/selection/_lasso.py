@@ -122,7 +122,7 @@ class LassoSelector(ScoringSelector):
             self.loss_path_ = problem.fold_errors(
                 self.alphas_, folds.make_folds(self.cv, target, groups)
             )
-            solution = next(path.follow([self.alphas_[choose_alpha(self.loss_path_, self.rule)]]))
+            solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
             solution = _reach(
                 path, count, _LOWEST[target.task], lambda s: np.count_nonzero(importances(s))

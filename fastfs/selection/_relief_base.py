@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastfs._core.params import COUNT_OR_FRACTION, NONE, is_integer, resolve_count
+from fastfs._core.table import Table
 from fastfs._core.target import Target, read_target
 from fastfs._engines.columns import Profile, profile_columns
 from fastfs._engines.neighbour_diffs import ColumnDiffs
@@ -42,11 +43,14 @@ SHARED_DOC = """threshold : float, optional
 class Problem:
     """A table made ready for scoring."""
 
+    table: Table
     space: Space
     diffs: ColumnDiffs
     y: Target
     targets: np.ndarray | None  # the rows to score, if not all
     n_scored: np.ndarray  # per column: the targets that have a value in it, at least 1
+    nominal: np.ndarray
+    blank: np.ndarray  # constants and identifiers, which score 0 and rank last
 
 
 class ReliefBase(ScoringSelector):
@@ -70,19 +74,35 @@ class ReliefBase(ScoringSelector):
             Numbers, text, categories and dates, with or without missing values.
         y : array of shape (n_samples,)
         """
+        problem = self._prepare(X, y)
+        scores = self._score(problem)
+        scores[problem.blank] = 0.0
+        self.task_, self.discrete_features_ = problem.y.task, problem.nominal
+        order = np.lexsort((-scores, problem.blank))
+        self._keep_best(problem.table, scores, order, self._count_wanted(len(scores)))
+        return self
+
+    def _prepare(self, X: Any, y: Any) -> Problem:
         table, workers = self._start_fit(X), self._workers
         target = self._read_target(y, table.shape[0])
-        count = self._count_wanted(table.shape[1])
+        self._count_wanted(table.shape[1])
         targets = self._draw_targets(table.shape[0])
         profile = profile_columns(table, workers)
         space = range_space(profile, workers, self._squared)
-        diffs = ColumnDiffs(space, table.shape[1], workers)
-        scores = self._score(Problem(space, diffs, target, targets, _n_scored(profile, targets)))
-        blank = ~profile.varies | _identifiers(profile)
-        scores[blank] = 0.0
-        self.task_, self.discrete_features_ = target.task, profile.nominal
-        self._keep_best(table, scores, np.lexsort((-scores, blank)), count)
-        return self
+        diffs, blank = (
+            ColumnDiffs(space, table.shape[1], workers),
+            ~profile.varies | _identifiers(profile),
+        )
+        return Problem(
+            table,
+            space,
+            diffs,
+            target,
+            targets,
+            _n_scored(profile, targets),
+            profile.nominal,
+            blank,
+        )
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
         return read_target(y, n_rows, self.task)

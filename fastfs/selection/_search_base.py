@@ -141,7 +141,12 @@ class SearchSelector(Selector):
             pair = wanted if SIZE_RANGE.allows(wanted) else (wanted, wanted)
             for end in pair:
                 COUNT_OR_FRACTION.check("n_features_to_select", end)
-            low, largest = (resolve_count("n_features_to_select", end, total) for end in pair)
+            unit = (
+                "feature(s)"
+                if total == problem.table.shape[1]
+                else "columns or groups to choose from"
+            )
+            low, largest = (resolve_count("n_features_to_select", end, total, unit) for end in pair)
             if largest < max(low, len(forced)):
                 raise ValueError(
                     f"n_features_to_select={wanted} is out of order, or too few for include."
@@ -173,7 +178,7 @@ class SearchSelector(Selector):
         result = result or walk.winner() or walk.make_do()
         if result[0] == -np.inf:
             raise ValueError(
-                "Every subset scored NaN, so none can be chosen. Check scoring and cv."
+                "Every subset scored NaN, so none can be chosen. Does scoring suit the folds? R^2 needs two rows in each, and ROC AUC both classes."
             )
 
         def columns(subset: Subset) -> np.ndarray:

@@ -156,15 +156,9 @@ class SubsetSelector(SearchSelector):
                 own, len(subset) + np.arange(len(copies))
             ) - evaluator.score(own)
 
-        most = 1000 if walk.evaluator.cost <= 1e5 else 200
-        n_samples = max(
-            min(
-                most,
-                4 * len(walk.free) if most > 200 else len(walk.free),
-                _NOISE_CELLS // data.table.shape[0],
-            ),
-            30,
-        )
+        least, most = (300, 1000) if walk.evaluator.cost <= 1e5 else (30, 200)
+        wanted = np.clip(len(walk.free) * most // 200, least, most)
+        n_samples = int(max(min(wanted, _NOISE_CELLS // data.table.shape[0]), 30))
         walk.smallest = walk.largest = choose_size(
             walk, search.direction, self.tol, noise_gains, n_samples
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastfs._core.params import FLAG
 from fastfs._core.threads import spans
-from fastfs._engines.neighbour_diffs import from_masks
+from fastfs._engines.neighbour_diffs import from_masks, shuffled_diffs
 from fastfs._engines.pair_space import whole_tiles
 from fastfs._engines.pair_sums import mean_pair_distance
 from fastfs._engines.pair_tiles import mark_neighbours
@@ -47,7 +47,10 @@ class _RadiusRelief(ReliefBase):
     def _radius(self, problem: Problem, rows: Any) -> float:
         """One radius for all targets, or NaN to let each find its own."""
 
-    def _score(self, problem: Problem) -> np.ndarray:
+    def _add_over_targets(
+        self, problem: Problem, work: Any, total: np.ndarray, cost: float
+    ) -> np.ndarray:
+        """Add up ``work(targets, masks, hit_gap)`` over blocks of targets, and take the mean."""
         space, y, workers, n = problem.space, problem.y, self._workers, problem.space.n_rows
         right = space.pack(np.arange(n), workers)
         left = right if problem.targets is None else space.pack(problem.targets, workers)
@@ -56,28 +59,60 @@ class _RadiusRelief(ReliefBase):
         hit_gap = 0.5 if y.n_classes else float(y.values.std(ddof=1))
         rule = RadiusRule(self._radius(problem, right), labels, hit_gap)
 
-        def score_block(block: slice) -> np.ndarray:
-            own = left.ids[block]
+        def run(block: slice) -> np.ndarray:
             masks = mark_neighbours(left, right, block, rule, bool(self.star), space.pair_cost)
+            return work(left.ids[block], masks, hit_gap)
 
-            def misses_minus_hits(far: int) -> np.ndarray:
-                signs = np.repeat([-1.0, 1.0], len(own))
-                return problem.diffs.weigh(
-                    from_masks(np.tile(own, 2), signs, masks[far].reshape(len(signs), -1))
-                )
-
-            scores = misses_minus_hits(0)[0]
-            if self.star:
-                diffs, counted = misses_minus_hits(1)
-                scores += counted - diffs if self._far_by_sameness else -diffs
-            return scores
-
-        total = np.zeros(len(problem.n_scored))
-        cost = len(left.ids) * n * (1 + 2 * space.pair_cost)
+        cost *= len(left.ids) * n * (1 + 2 * space.pair_cost)
         workers.run(
-            score_block, spans(len(left.ids), TILE), cost, fold=total.__iadd__, label="rows"
+            run,
+            spans(len(left.ids), TILE),
+            cost,
+            fold=total.__iadd__,
+            blas=total.ndim > 1,
+            label="rows",
         )
         return total / problem.n_scored
+
+    def _combine(self, misses_minus_hits: Any) -> np.ndarray:
+        """From each side's mean diffs, and the count of sides that had any, to scores."""
+        scores = misses_minus_hits(0)[0]
+        if self.star:
+            diffs, counted = misses_minus_hits(1)
+            scores += counted - diffs if self._far_by_sameness else -diffs
+        return scores
+
+    def _score(self, problem: Problem) -> np.ndarray:
+        def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:
+            targets, signs = np.tile(own, 2), np.repeat([-1.0, 1.0], len(own))
+            sides = masks.reshape(len(masks), len(targets), -1)
+            return self._combine(
+                lambda far: problem.diffs.weigh(from_masks(targets, signs, sides[far]))
+            )
+
+        return self._add_over_targets(problem, score, np.zeros(len(problem.n_scored)), 1)
+
+    def _score_shuffles(self, X: Any, y: Any, orders: np.ndarray) -> np.ndarray | None:
+        """Scores for many orders of y, on one set of neighbourhoods. None for sparse X."""
+        problem = self._prepare(X, y)
+        if problem.table.is_sparse:
+            return None
+        labels = problem.y.values[orders.T].astype(
+            np.min_scalar_type(problem.y.n_classes) if problem.y.n_classes else np.float64,
+            order="C",
+        )
+        cells = problem.diffs.as_table()
+
+        def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:
+            either = masks[:, 0] | masks[:, 1]
+            return self._combine(
+                lambda far: shuffled_diffs(
+                    cells, from_masks(own, own, either[far]), labels, hit_gap
+                )
+            )
+
+        total = np.zeros((len(orders), len(problem.n_scored)))
+        return self._add_over_targets(problem, score, total, len(orders) / 10) * ~problem.blank
 
 
 class SURF(_RadiusRelief):

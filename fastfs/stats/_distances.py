@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_like_series
 from scipy import sparse
 
 from fastfs._core.params import check_params, one_of
@@ -47,7 +48,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     )
     if queries.shape[1] != members.shape[1]:
         raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
-    if is_frame(x) and is_frame(points) and column_names(x) != column_names(points):
+    names = x.index.tolist() if is_pandas_like_series(x) else column_names(x)
+    labelled = names not in (None, list(range(queries.shape[1])))
+    if labelled and is_frame(points) and names != column_names(points):
         raise ValueError("x and points must have the same column names, in the same order.")
     queries.require_finite()
     found = table_moments(members, "diagonal", Workers())

@@ -264,3 +264,10 @@ def test_fisher_score_is_the_f_statistic_rescaled():
     padded = np.column_stack([np.ones(90), y, X])
     assert fisher_score(padded, y)[:2].tolist() == [0, np.inf]
     assert SelectKBest(fisher_score, k=1).fit(padded, y).get_support(indices=True).tolist() == [1]
+
+
+@pytest.mark.parametrize("name", DENSITY)
+def test_a_rare_flag_does_not_outrank_a_real_column(name, rng):
+    y = np.arange(100) % 2
+    evaluator = bind(name, np.column_stack([np.arange(100) == 0, rng.normal(y)]), y)
+    assert evaluator.score([0]) < evaluator.score([1]) / 5

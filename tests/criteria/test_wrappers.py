@@ -144,7 +144,13 @@ def test_frames_reach_a_pipeline_untouched(size, rng):
 
 def test_an_inner_error_names_the_subset():
     by_position = make_pipeline(make_column_transformer((StandardScaler(), [0, 1, 2])), LDA())
-    with pytest.raises(ValueError, match=r"scoring the columns \[0\].*make_column_selector"):
+    with pytest.raises(ValueError, match=r"scoring the columns \[0\].\n.*make_column_selector"):
         SubsetSelector(2, criterion=by_position).fit(*sample(0))
     with pytest.raises(ValueError, match="Every subset scored NaN"):
         SubsetSelector(2, criterion=lambda X, y: np.nan).fit(*sample(0))
+
+
+def test_fewer_positives_than_folds(rng):
+    y = np.arange(100) >= 97
+    X = rng.normal(size=(100, 4)) + np.outer(y, [0, 0, 0, 8])
+    assert SubsetSelector(1, criterion=KNeighborsClassifier()).fit(X, y).subset_.tolist() == [3]

@@ -110,7 +110,7 @@ def test_prostate_table(data):
     X, y = ((X - X.mean()) / X.std())[men["train"] == 1], men["lpsa"][men["train"] == 1]
     assert_allclose(Lasso(0).fit(X, y).coef_, table["LS"][1:9], atol=5e-4)
     found = Lasso(0.20905).fit((X - X.mean()) / X.std(ddof=0), y)
-    assert_allclose(found.coef_, table["lasso"][1:9].fillna(0), atol=5e-4)
+    assert_allclose(found.coef_ / X.std(ddof=0), table["lasso"][1:9].fillna(0), atol=5e-4)
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic"])

@@ -1,6 +1,6 @@
 """The workloads that asv tracks and that compare.py runs beside the peers."""
 
-from . import lasso, linear, nonlinear, relief, search
+from . import evaluation, lasso, linear, nonlinear, relief, search
 
 FAMILIES = {
     "Relief family": relief.WORKLOADS,
@@ -9,5 +9,6 @@ FAMILIES = {
     "Penalised models": lasso.WORKLOADS,
     "Kernel and manifold methods": nonlinear.MANIFOLDS,
     "Maps and curves": nonlinear.MAPS,
+    "Evaluation": evaluation.WORKLOADS,
 }
 WORKLOADS = {workload.name: workload for family in FAMILIES.values() for workload in family}

@@ -191,7 +191,7 @@ WORKLOADS = [
     logistic("100 x 20", partial(labelled, SMALL), 0.02, "liblinear"),
     same_class("Ridge", "100,000 x 300", TALL, 1e-8),
     same_class("Ridge", "500 x 20,000", WIDE, 1e-8),
-    same_class("Ridge", "BASEHOCK, sparse", TEXT, 1e-2),
+    same_class("Ridge", "BASEHOCK, sparse", TEXT, 1e-6, tol=1e-9),
     same_class("Ridge", "100 x 20", SMALL, 1e-8),
     same_class("RidgeCV", "100,000 x 300", TALL, 1e-8),
     same_class("RidgeCV", "500 x 20,000", WIDE, 1e-8),

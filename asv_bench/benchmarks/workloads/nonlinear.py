@@ -183,7 +183,8 @@ MAPS = [
     Workload(
         "SOM, 20 x 20, 10 epochs, 20,000 x 50",
         partial(clusters, 20_000, 50),
-        lambda X, y: fastfs.SOM((20, 20), n_epochs=10).fit(X).codebook_,
+        # The peer's schedule ends at about this width.
+        lambda X, y: fastfs.SOM((20, 20), n_epochs=10, final_sigma=1.7).fit(X).codebook_,
         lambda codebook, X, y: -som_errors(codebook, X)[0],
         "python-som",
         by_python_som,

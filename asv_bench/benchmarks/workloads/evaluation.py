@@ -1,0 +1,52 @@
+from functools import partial
+
+import numpy as np
+from sklearn import manifold
+
+import fastfs
+
+from .base import DATA, NoData, Workload, agree_to, classes
+
+
+def gametes():
+    if not DATA.exists():
+        raise NoData("gametes")
+    with np.load(DATA / "gametes" / "binary.npz") as file:
+        return file["X"], file["y"]
+
+
+def by_refitting(X, y):
+    from fast_select import MultiSURF
+
+    shuffle = np.random.default_rng(0).permutation
+    scores = np.array(
+        [
+            MultiSURF(1, backend="cpu").fit(X, shuffle(y) if b else y).feature_importances_
+            for b in range(200)
+        ]
+    )
+    return (scores.max(axis=1)[:, None] >= scores[0]).mean(axis=0)
+
+
+WORKLOADS = [
+    Workload(
+        "199 permutations of MultiSURF, 1,600 x 20 genotypes",
+        gametes,
+        lambda X, y: fastfs.permutation_test(fastfs.MultiSURF(), X, y).familywise_pvalues,
+        lambda pvalues, X, y: -pvalues[18:].max(),
+        "fast-select, refitted",
+        by_refitting,
+        lambda ours, theirs, *data: np.array_equal(ours < 0.05, theirs < 0.05),
+        50,
+    ),
+    Workload(
+        "embedding quality, 10,000 x 50",
+        partial(classes, 10_000, 50),
+        lambda X, y: np.float64(fastfs.embedding_quality(X, X[:, :2]).trustworthiness),
+        lambda value, X, y: value,
+        "scikit-learn, trustworthiness alone",
+        lambda X, y: np.float64(manifold.trustworthiness(X, X[:, :2])),
+        agree_to(1e-9),
+        5,
+    ),
+]

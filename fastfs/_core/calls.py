@@ -1,0 +1,45 @@
+"""Many calls of a Python function, spread by joblib once that pays."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+
+from fastfs._core.progress import progress_bar
+from fastfs._core.threads import count_threads
+
+_PROCESS_START = 3.0  # seconds of serial work after which worker processes pay for their start
+
+
+@dataclass
+class Caller:
+    """With ``n_jobs=None`` and no joblib backend chosen, short jobs stay in this process."""
+
+    n_jobs: int | None
+    verbose: bool = False
+    seconds: float = 0.0
+
+    def map(
+        self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], label: str = "fits"
+    ) -> list[Any]:
+        results: list[Any] = []
+        n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
+        with progress_bar(self.verbose, len(jobs), label) as advance:
+            # The first call may compile, so it alone never starts the workers.
+            while len(results) < len(jobs) and (
+                n_jobs == 1 or (n_jobs is None and self.seconds < _PROCESS_START)
+            ):
+                began = time.perf_counter()
+                results.append(function(*jobs[len(results)]))
+                self.seconds += min(time.perf_counter() - began, _PROCESS_START / 2)
+                advance()
+            if rest := jobs[len(results) :]:
+                parallel = joblib.Parallel(
+                    n_jobs or count_threads(None), return_as="generator" if self.verbose else "list"
+                )
+                for result in parallel(joblib.delayed(function)(*job) for job in rest):
+                    results.append(result)
+                    advance()
+        return results

@@ -1,0 +1,1 @@
+"""How many columns, how stable, how significant, and how faithful an embedding is."""

@@ -1,0 +1,86 @@
+"""How well an embedding keeps neighbourhoods."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.params import check_params, integer
+from fastfs._core.table import read_table
+from fastfs._core.target import read_target
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.neighbours import Index
+from fastfs._engines.points import as_floats, dense, squared_norms
+from fastfs._kernels.graphs import excess_ranks
+
+
+class EmbeddingQuality(NamedTuple):
+    trustworthiness: float
+    continuity: float
+    neighbor_accuracy: float | None
+
+
+def _read(X: Any) -> Any:
+    table = read_table(X)
+    table.require_numbers()
+    table.require_finite()
+    values = as_floats(table.values)
+    return values if sparse.issparse(values) else values - values.mean(axis=0)
+
+
+def _kept(X: Any, neighbours: np.ndarray, workers: Workers) -> float:
+    """1 less the scaled sum of how far beyond k these neighbours rank in X."""
+    (n, k), halves, columns = (
+        neighbours.shape,
+        squared_norms(X) / 2,
+        X.T.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X.T),
+    )
+
+    def add_up(rows: slice) -> float:
+        return excess_ranks(dense(X[rows] @ columns), halves, rows.start, neighbours[rows])
+
+    blocks = spans(n, np.clip((1 << 19) // n, 8, 256))
+    excess = sum(workers.map(add_up, blocks, n * n * (1 + 0.02 * min(X.shape[1], 1000)), blas=True))
+    return 1 - 2 * excess / (n * k * (2 * n - 3 * k - 1))
+
+
+def embedding_quality(
+    X: Any, Z: Any, y: Any = None, *, n_neighbors: int = 5, n_jobs: int | None = None
+) -> EmbeddingQuality:
+    """Trustworthiness and continuity (Venna and Kaski 2001), from 0 to 1, and class accuracy.
+
+    Trustworthiness falls when a row's neighbours in Z were far from it in X, and continuity when
+    its neighbours in X are far in Z. Rows at equal distance share their mean rank. Time is
+    O(n^2 (p + k)), and memory O(np).
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    Z : array of shape (n_samples, n_components)
+    y : array of shape (n_samples,), optional
+        Classes, for the share of rows whose nearest other row in Z is of their class.
+    n_neighbors : int, default=5
+    n_jobs : int, optional
+
+    Returns
+    -------
+    EmbeddingQuality
+        ``trustworthiness``, ``continuity`` and ``neighbor_accuracy``.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(50, 2))
+    >>> embedding_quality(X, 3 * X[:, ::-1])
+    EmbeddingQuality(trustworthiness=1.0, continuity=1.0, neighbor_accuracy=None)
+    """
+    check_params({"n_neighbors": n_neighbors, "n_jobs": n_jobs}, {"n_neighbors": integer(1)})
+    X, Z, workers = _read(X), _read(Z), Workers(n_jobs)
+    n = X.shape[0]
+    if Z.shape[0] != n:
+        raise ValueError(f"X has {n} rows, but Z has {Z.shape[0]}.")
+    if n_neighbors >= n / 2:
+        raise ValueError(f"n_neighbors={n_neighbors} must be less than half of the {n} rows.")
+    classes = None if y is None else read_target(y, n, "classes").values
+    in_X, in_Z = (Index(rows, workers).among_themselves(n_neighbors)[0] for rows in (X, Z))
+    accuracy = None if classes is None else float(np.mean(classes[in_Z[:, 0]] == classes))
+    return EmbeddingQuality(_kept(X, in_Z, workers), _kept(Z, in_X, workers), accuracy)

@@ -1,0 +1,233 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.stats import spearmanr
+from sklearn import decomposition, manifold
+from sklearn.datasets import make_blobs, make_swiss_roll
+from sklearn.neighbors import kneighbors_graph
+
+from fastfs import LLE, MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
+from fastfs._core import limits
+from fastfs._core.threads import Workers
+from fastfs._engines import eigen
+from fastfs._engines.neighbours import Index
+from tests.estimators import neighbour_errors
+
+ROLL, ALONG = make_swiss_roll(700, noise=0.05, random_state=0)
+GRAPH = [Isomap, LLE, LaplacianEigenmaps]
+EVERY = [*GRAPH, ClassicalMDS, MDS]
+
+
+def assert_same_up_to_sign(found, expected, tolerance=1e-6):
+    signs = np.sign((found * expected).sum(axis=0))
+    assert_allclose(found * signs, expected, atol=tolerance * abs(expected).max())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(1100, 2), (333, 17)])
+@pytest.mark.parametrize("k", [1, 7])
+def test_neighbours_are_exact(shape, form, k, rng):
+    X, Q = rng.normal(size=shape), rng.normal(0, 9, (70, shape[1]))
+    X[1] = X[0] + 1e-9
+    index, apart = Index(form(X), Workers()), cdist(X, X) + np.diag(np.full(len(X), np.inf))
+    for (rows, distances), full in [
+        (index.among_themselves(k), apart),
+        (index.query(form(Q), k), cdist(Q, X)),
+    ]:
+        np.testing.assert_array_equal(rows, full.argsort(axis=1)[:, :k])
+        assert_allclose(distances, np.sort(full, axis=1)[:, :k])
+
+
+@pytest.mark.parametrize("n", [60, 600])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "sigmoid", "cosine", "precomputed"])
+def test_kernel_pca_equals_scikit_learn(kernel, n, rng):
+    X, Q = np.split(rng.normal(0.2, np.linspace(0.3, 1, 6), (n + 20, 6)), [n])
+    X, Q = (np.exp(-cdist(X, X)), np.exp(-cdist(Q, X))) if kernel == "precomputed" else (X, Q)
+    ours, peer = (
+        KernelPCA(3, kernel=kernel).fit(X),
+        decomposition.KernelPCA(3, kernel=kernel, eigen_solver="dense").fit(X),
+    )
+    assert_allclose(ours.eigenvalues_, peer.eigenvalues_)
+    assert_same_up_to_sign(ours.transform(Q), peer.transform(Q))
+    assert_allclose(ours.transform(X), ours.embedding_, atol=1e-7)
+
+
+def test_kernel_pca_hard_cases(rng):
+    with pytest.warns(UserWarning, match=r"negative eigenvalue.*%"):
+        assert np.isfinite(
+            KernelPCA(kernel="sigmoid", gamma=5).fit_transform(rng.normal(size=(7, 3)))
+        ).all()
+    X = rng.normal(size=(10, 4)) + 5
+    default, given = (
+        KernelPCA(kernel="rbf", gamma=gamma, alpha=1e-9).fit(X) for gamma in (None, 0.25)
+    )
+    assert_allclose(default.embedding_, given.embedding_)
+    assert_allclose(default.inverse_transform(default.transform(X)), X, atol=1e-4)
+    by_function = KernelPCA(kernel=lambda a, b: np.exp(-((a - b) ** 2).sum() / 4)).fit_transform(X)
+    assert_allclose(by_function, default.embedding_, atol=1e-8)
+
+
+def test_eurodist(data):
+    D, points = (
+        data.table("classic/eurodist", index_col=0),
+        data.table("published/eurodist_cmdscale", index_col=0),
+    )
+    model = ClassicalMDS(metric="precomputed").fit(D)
+    assert_allclose(model.eigenvalues_, [19538377.0895, 11856555.3340])
+    assert_same_up_to_sign(model.embedding_, points.to_numpy())
+    with pytest.warns(UserWarning, match="Dropped 9 negative"):
+        ClassicalMDS(21, metric="precomputed").fit(D)
+
+
+def test_swiss_stresses(data):
+    X = data.table("classic/swiss", index_col=0).drop(columns="Fertility")
+    assert 0.02 < MDS(stress="nonmetric").fit(X).stress_ <= 0.02339
+    assert MDS(stress="sammon").fit(X).stress_ == pytest.approx(0.00383, abs=1e-5)
+
+
+def test_stress_is_the_objective_and_never_rises(rng):
+    D, W = squareform(pdist(rng.normal(size=(5, 4)))), squareform(np.r_[0, rng.uniform(1, 2, 9)])
+    with pytest.warns(UserWarning, match="max_iter"):
+        fits = [
+            MDS(metric="precomputed", max_iter=steps).fit(D, weights=W) for steps in range(1, 8)
+        ]
+    for model in fits:
+        assert model.stress_ == pytest.approx(
+            squareform(W) @ (pdist(model.embedding_) - squareform(D)) ** 2
+        )
+    assert (np.diff([model.stress_ for model in fits]) <= 0).all()
+
+
+def test_mds_recovers_planar_points_from_ranks_or_with_gaps(rng):
+    D = squareform(pdist(rng.normal(size=(30, 2))))
+    assert MDS(stress="nonmetric", metric="precomputed").fit(D[:8, :8] ** 3).stress_ < 1e-3
+    gapped = np.where(squareform(rng.random(435) < 0.3), np.nan, D)
+    assert_allclose(
+        squareform(pdist(MDS(metric="precomputed").fit_transform(gapped))), D, atol=1e-4
+    )
+
+
+def test_isomap_equals_scikit_learn():
+    ours, peer = Isomap().fit(ROLL[:600]), manifold.Isomap(n_neighbors=10).fit(ROLL[:600])
+    assert_allclose(
+        ours.dist_matrix_,
+        shortest_path(kneighbors_graph(ROLL[:600], 10, mode="distance"), directed=False),
+    )
+    assert_same_up_to_sign(ours.transform(ROLL), peer.transform(ROLL), 1e-3)
+    assert_same_up_to_sign(ours.embedding_, peer.embedding_)
+
+
+@pytest.mark.parametrize("method", ["standard", "modified", "ltsa"])
+def test_lle_equals_scikit_learn(method):
+    peer = manifold.LocallyLinearEmbedding(n_neighbors=12, method=method, eigen_solver="dense").fit(
+        ROLL
+    )
+    ours = LLE(n_neighbors=12, method=method).fit(ROLL)
+    assert_same_up_to_sign(ours.embedding_, peer.embedding_, 1e-3)
+    assert ours.reconstruction_error_ == pytest.approx(peer.reconstruction_error_, rel=1e-2)
+
+
+@pytest.mark.parametrize("n", [20, 500])
+def test_lle_on_a_line_with_copies(n):
+    X = np.r_[np.zeros(11), np.arange(1.0, n)][:, None] * [1, 2]
+    assert abs(spearmanr(LLE(1).fit_transform(X)[:, 0], X[:, 0])[0]) > 0.999
+
+
+@pytest.mark.parametrize("weights", ["binary", "heat"])
+@pytest.mark.parametrize("shape", ["path", "roll", "tangle"])
+def test_eigenmaps_solve_their_equation(weights, shape, rng, monkeypatch):
+    monkeypatch.setattr(eigen, "_WIDEST_CUT", 0)
+    X = {
+        "path": np.array([[0], [1], [2.5], [4.5], [7]]),
+        "roll": ROLL,
+        "tangle": rng.normal(size=(2000, 30)),
+    }[shape]
+    model = LaplacianEigenmaps(n_neighbors=1 if shape == "path" else 10, weights=weights).fit(X)
+    W, F = model.affinity_matrix_, model.embedding_
+    degrees = W.sum(axis=1)[:, None]
+    assert_allclose(degrees * F - W @ F, degrees * F * model.eigenvalues_, atol=1e-7)
+    assert_allclose(np.vstack([F.T, np.ones(len(F))]) @ (degrees * F), np.eye(3, 2), atol=1e-7)
+
+
+@pytest.mark.parametrize("cls", EVERY)
+def test_precomputed_distances_and_new_rows(cls, rng):
+    X, Q = ROLL[:400], ROLL[400:450]
+    model, given = cls().fit(X), cls(metric="precomputed").fit(cdist(X, X))
+    scale = np.ptp(model.embedding_)
+    assert_allclose(given.transform(cdist(Q, X)), model.transform(Q), atol=1e-4 * scale)
+    assert_allclose(model.transform(X), model.embedding_, atol=1e-12 * scale)
+    assert_allclose(
+        model.transform(X + rng.normal(0, 1e-5, X.shape)), model.embedding_, atol=1e-3 * scale
+    )
+    assert_allclose(model.transform(Q[:1]), model.transform(Q)[:1], atol=1e-9 * scale)
+    for wrong, cause in [
+        (cdist(X, Q), "square"),
+        (np.triu(cdist(X, X)), "symmetric"),
+        (np.exp(-cdist(X, X)), "diagonal"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            cls(metric="precomputed").fit(wrong)
+
+
+@pytest.mark.parametrize("cls", GRAPH)
+def test_copies_are_one_node(cls):
+    assert_allclose(
+        cls().fit_transform(np.repeat(ROLL, 6, axis=0)),
+        np.repeat(cls().fit_transform(ROLL), 6, axis=0),
+    )
+
+
+@pytest.mark.parametrize("cls", GRAPH)
+def test_pieces_are_bridged_and_do_not_collapse(cls):
+    X, y = make_blobs(400, 5, centers=4, random_state=0)
+    with pytest.warns(UserWarning, match="4 pieces"):
+        Z = cls().fit_transform(X)
+    assert neighbour_errors(Z, y) < 4
+    assert min(np.ptp(Z[y == c], axis=0).max() for c in range(4)) > 1e-2 * np.ptp(Z)
+
+
+@pytest.mark.parametrize("cls", GRAPH)
+@pytest.mark.filterwarnings("ignore:The neighbour graph")
+def test_coil20_does_not_collapse(cls, data, rng):
+    X, y = (
+        part[rng.permutation(1440)[:1008]]
+        for part, rng in zip(
+            data.arrays("asu/COIL20"), (np.random.default_rng(0), rng), strict=True
+        )
+    )
+    Z = cls().fit_transform(X)
+    assert len(np.unique((Z / np.ptp(Z, axis=0)).round(3), axis=0)) > 600
+    assert neighbour_errors(Z, y) < 0.3 * len(y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Isomap(),
+        ClassicalMDS(),
+        ClassicalMDS(metric="precomputed"),
+        KernelPCA(2, kernel="rbf", gamma=0.002),
+    ],
+    ids=repr,
+)
+def test_landmarks_come_close_to_the_exact_fit(model):
+    X = cdist(ROLL, ROLL) if model._precomputed else ROLL
+    exact = model.set_params(n_landmarks=None).fit_transform(X)
+    Z = model.set_params(n_landmarks=200).fit_transform(X)
+    assert model.n_landmarks_ == 200
+    assert np.corrcoef(pdist(Z), pdist(exact))[0, 1] > 0.97
+    assert_allclose(model.transform(X), Z, atol=1e-9)
+
+
+def test_large_fits_take_landmarks_or_are_refused(monkeypatch):
+    X, along = make_swiss_roll(30_000, random_state=0)
+    model = Isomap().fit(X)
+    assert model.n_landmarks_ == 128
+    assert abs(spearmanr(model.embedding_[:, 0], along)[0]) > 0.999
+    monkeypatch.setattr(limits, "memory_limit", lambda: 2e9)
+    for model, size in [(Isomap(n_landmarks=None), "7.2"), (KernelPCA(2, n_landmarks=None), "3.6")]:
+        with pytest.raises(MemoryError, match=f"{size} GB.*n_landmarks"):
+            model.fit(X)
