@@ -53,7 +53,7 @@ class Quadratic:
     def __init__(
         self, gram: Any, columns: Any, c: np.ndarray, positive: np.ndarray, yy: float
     ) -> None:
-        """``gram`` and ``columns`` make either form on demand. ``columns`` is None if X is dense."""
+        """``gram`` makes the matrix on demand. ``columns`` is None to start with that."""
         self.gram, self.shared = gram, (np.array(c), positive.view(np.uint8), yy)
         self.solver = self._on_gram(yy) if columns is None else ColumnSolver(*columns, *self.shared)
 

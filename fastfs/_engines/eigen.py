@@ -152,7 +152,7 @@ def bottom_eigenpairs(
         def flip(V: np.ndarray) -> np.ndarray:
             return ceiling * (V - np.outer(null, null @ V)) - M @ V
 
-        values, vectors = top_by_products(flip, n, k, tol=1e-8)
+        values, vectors = top_by_products(flip, n, k, tol=1e-9)
         return ceiling - values, vectors
     # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
     factor = splu(
@@ -169,5 +169,5 @@ def bottom_eigenpairs(
         return V - np.outer(null, null @ V)
 
     with serial_blas():
-        values, vectors = top_by_products(solve, n, k, tol=1e-7, spare=1)
+        values, vectors = top_by_products(solve, n, k, tol=1e-8, spare=1)
     return 1 / values - shift, vectors

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.points import Points
-from fastfs._kernels import paths
+from fastfs._kernels.paths import search_from
 
 _BRIDGE_SHARE = 0.05
 
@@ -84,7 +84,7 @@ def shortest_paths(graph: Any, sources: np.ndarray | None, workers: Workers) -> 
         wave = order[done : done + max(done // 2, 16)] if len(sources) == n else order
 
         def search(some: slice) -> None:
-            paths.shortest_paths(*arrays, sources[wave[some]], wave[some], solved, out)
+            search_from(*arrays, sources[wave[some]], wave[some], solved, out)
 
         workers.run(
             search,

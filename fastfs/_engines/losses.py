@@ -187,10 +187,11 @@ class Logistic(Loss):
         columns = dense(columns) * np.sqrt(self.weights)[:, None]
         weighted = columns * P[self.classes[active]].T
         H = -(weighted.T @ weighted)
+        rounding = -1e-13 * H.diagonal()
         for members in map(np.flatnonzero, self.belongs[:, active]):
             H[members[:, None], members] += weighted[:, members].T @ columns[:, members]
         H.flat[:: len(H) + 1] = (
-            np.maximum(H.diagonal(), 0) * (1 + 1e-9) + 1e-300
+            np.maximum(H.diagonal(), 0) * (1 + 1e-9) + rounding + 1e-300
         )  # softmax is flat along one direction
         return H
 

@@ -119,7 +119,7 @@ class ColumnDiffs:
 
 
 def shuffled_diffs(
-    cells: np.ndarray, sets: Neighbourhoods, labels: np.ndarray, hit_gap: float
+    cells: np.ndarray, targets: np.ndarray, masks: np.ndarray, labels: np.ndarray, hit_gap: float
 ) -> np.ndarray:
     """What ``weigh`` gives for misses minus hits, for each column of ``labels`` at once.
 
@@ -127,8 +127,9 @@ def shuffled_diffs(
     """
     p, gapped = cells.shape[1], bool(np.isnan(cells).any())
     totals = np.zeros((2, labels.shape[1], p))
-    for target, start, count in zip(sets.targets, sets.starts, sets.counts, strict=True):
-        members = sets.members[start : start + count]
+    flags = np.unpackbits(masks.view(np.uint8), axis=1, bitorder="little").view(bool)
+    for target, members in zip(targets, map(np.flatnonzero, flags), strict=True):
+        count = len(members)
         hits = np.empty((count, labels.shape[1] + 1), np.float32)
         diffs = np.empty((count, p + (p if gapped else 1)), np.float32)
         kernels.hits_and_diffs(cells, labels, hit_gap, target, members, hits, diffs)

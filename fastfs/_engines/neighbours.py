@@ -26,7 +26,8 @@ class Index:
     """Rows made ready for searching. Results are (rows, distances), nearest first."""
 
     def __init__(self, X: Any, workers: Workers) -> None:
-        self.X, self.workers, self.tree = X, workers, None
+        self.X, self.workers = X, workers
+        self.tree: Any = None
         if _suits_tree(X):
             self.tree = KDTree(X, balanced_tree=False)
         else:
@@ -51,7 +52,7 @@ class Index:
             def look_up(some: slice) -> Any:
                 return self.tree.query(
                     Q[some].toarray() if sparse.issparse(Q) else Q[some], range(1, k + 1)
-                )[::-1]  # type: ignore[union-attr]
+                )[::-1]
 
             parts = self.workers.map(
                 look_up, spans(Q.shape[0], 4096), 200.0 * Q.shape[0] * k, label="neighbours"

@@ -47,7 +47,8 @@ def centred_spectrum(
         A -= means
         A -= (means - means.mean())[:, None]
         return Spectrum(*top_eigenpairs(A, k), means)
-    strips, kept = spans(n, _SIDE), {}
+    strips = spans(n, _SIDE)
+    kept: dict[int, np.ndarray] = {}
 
     def times(V: np.ndarray) -> np.ndarray:
         V, total = np.ascontiguousarray(V), np.zeros(V.shape)
@@ -56,8 +57,8 @@ def centred_spectrum(
             rows = strips[first]
             if keep and first not in kept:  # one allocation, so that it gets large pages
                 kept[first] = store[offsets[first] : offsets[first + 1]].reshape(-1, _SIDE, _SIDE)
-                for place, columns in zip(kept[first], strips[first:], strict=True):
-                    place[: rows.stop - rows.start, : columns.stop - columns.start] = block(
+                for tile, columns in zip(kept[first], strips[first:], strict=True):
+                    tile[: rows.stop - rows.start, : columns.stop - columns.start] = block(
                         rows, columns
                     )
             out = np.zeros((n - rows.start, V.shape[1]))

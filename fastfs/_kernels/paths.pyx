@@ -29,7 +29,7 @@ cdef inline void sift_down(double* keys, int* nodes, int* places, int size, doub
     keys[at], nodes[at], places[node] = key, node, at
 
 
-def shortest_paths(
+def search_from(
     const Py_ssize_t[::1] starts, const int[::1] ends, const double[::1] lengths,
     const Py_ssize_t[::1] sources, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] solved, double[:, ::1] out,
 ):

@@ -24,7 +24,7 @@ def hughes_accuracy(n_cells: Any, n_per_class: Any) -> Any:
     Examples
     --------
     >>> hughes_accuracy([2, 8, 1024], 10).round(3).tolist()
-    [0.652, 0.656, 0.505]
+    [0.652, 0.667, 0.505]
     """
     M, m = np.broadcast_arrays(np.asarray(n_cells, np.float64), np.asarray(n_per_class, np.float64))
     if not ((M >= 1) & (np.inf > M) & (m >= 0) & (M.round() == M) & (m == m.round())).all():

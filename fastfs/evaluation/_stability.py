@@ -127,7 +127,7 @@ class StabilitySelector(ScoringSelector):
         """Select from X, an array, data frame or sparse matrix."""
         X = as_container(X)
         table = self._start_fit(X)
-        (n, p), target = table.shape, read_target(y, table.shape[0], self.task)
+        p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count, random = self._count_wanted(p), check_random_state(self.random_state)
         table.require_finite(allow_missing=self.selector is not None)
         selector = (

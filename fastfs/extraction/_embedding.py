@@ -137,5 +137,16 @@ def warn_of_lost_components(spectrum: Spectrum) -> None:
     negative = spectrum.values < -1e-8 * abs(spectrum.values).max()
     if negative.any():
         share = abs(spectrum.values[negative]).sum() / abs(spectrum.values).sum()
-        message = f"Dropped {negative.sum()} negative eigenvalue(s), {share:.1%} of the spectrum that was computed."
+        message = f"Dropped {negative.sum()} negative eigenvalue(s), {share:.1%} of those found."
         warnings.warn(message, UserWarning, stacklevel=5)
+
+
+def blend_near(Z: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Right beside a training row, give way to its position, so that the map is continuous.
+
+    ``distances`` are to the nearest training rows, nearest first.
+    """
+    away = np.minimum(
+        20 * distances[:, :1] / (distances[:, :2].max(axis=1, keepdims=True) + 1e-300), 1
+    )
+    return away * Z + (1 - away) * nearest

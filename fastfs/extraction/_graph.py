@@ -15,7 +15,7 @@ from fastfs._engines.eigen import bottom_eigenpairs, fix_signs
 from fastfs._engines.graph import NO_LINKS, Links, bridge, directed, shortest_paths, undirected
 from fastfs._engines.points import Distances, Points
 from fastfs.extraction._classical_mds import scale_distances, triangulate
-from fastfs.extraction._embedding import METRIC_DOC, Embedding
+from fastfs.extraction._embedding import METRIC_DOC, Embedding, blend_near
 
 _LANDMARKS = 128
 
@@ -33,9 +33,7 @@ class GraphEmbedding(Embedding):
         twins = points.twins()
         firsts = np.flatnonzero(twins == np.arange(len(twins)))
         if len(firsts) <= self.n_components:
-            raise ValueError(
-                f"X has {len(firsts)} distinct row(s), too few for n_components={self.n_components}."
-            )
+            raise ValueError(f"X has {len(firsts)} distinct row(s), too few for n_components.")
         self._points = points if len(firsts) == len(twins) else points.take(firsts)
         self._k = min(self.n_neighbors, len(firsts) - 1)
         self._check_size(len(firsts))
@@ -93,11 +91,7 @@ class GraphEmbedding(Embedding):
                 blas=True,
             )
         )
-        # Right beside a training row, give way to its position, so that the map is continuous.
-        away = np.minimum(
-            20 * distances[:, :1] / (distances[:, :2].max(axis=1, keepdims=True) + 1e-300), 1
-        )
-        return away * Z + (1 - away) * self._nodes[rows[:, 0]]
+        return blend_near(Z, self._nodes[rows[:, 0]], distances)
 
     def _rows_at_once(self) -> int:
         return 4096
@@ -130,7 +124,8 @@ class Isomap(GraphEmbedding):
     --------
     >>> import numpy as np
     >>> angles = np.linspace(0, 5, 100)
-    >>> Z = Isomap(1, n_neighbors=2).fit_transform(np.column_stack([np.cos(angles), np.sin(angles)]))
+    >>> arc = np.column_stack([np.cos(angles), np.sin(angles)])
+    >>> Z = Isomap(1, n_neighbors=2).fit_transform(arc)
     >>> round(float(np.ptp(Z)), 2)
     5.0
     """

@@ -78,6 +78,7 @@ class KernelPCA(Embedding):
         "fit_inverse_transform": FLAG,
     }
     _looks_up = False
+    _preimage: Any
 
     def __init__(
         self,

@@ -86,7 +86,7 @@ class LLE(GraphEmbedding):
         )
         if self._k < least:
             raise ValueError(
-                f"method={self.method!r} needs n_neighbors of at least {least}, and as many other rows."
+                f"method={self.method!r} needs n_neighbors of at least {least}, and more rows."
             )
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:

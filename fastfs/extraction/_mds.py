@@ -19,7 +19,7 @@ from fastfs._engines.graph import shortest_paths
 from fastfs._engines.points import Coordinates, Points, check_distances, check_symmetric
 from fastfs._kernels.stress import guttman_rows, place_rows
 from fastfs.extraction._classical_mds import ClassicalMDS
-from fastfs.extraction._embedding import Embedding
+from fastfs.extraction._embedding import Embedding, blend_near
 
 
 class _Stress:
@@ -250,9 +250,8 @@ class MDS(Embedding):
                 np.empty(n),
                 np.empty((2, len(columns))),
             )
-            return np.where(
-                np.nanmin(given, axis=1, keepdims=True) == 0, self.embedding_[nearest], points
-            )
+            closest = np.partition(np.nan_to_num(given, nan=np.inf), 1, axis=1)[:, :2]
+            return blend_near(points, self.embedding_[nearest], closest)
 
         return np.concatenate(
             self._workers.map(

@@ -12,6 +12,7 @@ from fastfs._core.target import read_weights
 from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines import curves
 from fastfs._engines.centred import Centred
+from fastfs._engines.neighbours import Index
 from fastfs._engines.points import hash_rows
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._graph import Isomap
@@ -111,7 +112,8 @@ class PrincipalCurve(Extractor):
         with serial_blas(), progress_bar(self.verbose, None, "steps") as advance:
             few = Centred(sample, np.zeros((1, p)), workers)
             first, *others = (
-                self._climb(few, masses, arcs) for arcs in self._starts(few, masses, mean)
+                self._climb(few, masses, arcs, carry=place == 0 and self.init is None)
+                for place, arcs in enumerate(self._starts(few, masses, mean))
             )
             best = min(
                 [first, *(fit for fit in others if fit.error < _WORTH**2 * first.error)],
@@ -147,8 +149,11 @@ class PrincipalCurve(Extractor):
             ]
         maps = [sample @ principal_frame(read_table(sample), 2, few.workers, masses)[1].T]
         if len(sample) > 30:
+            # Local means pull stray rows in, which could otherwise link two turns of a coil.
+            others = Index(sample, few.workers).among_themselves(8)[0]
+            thinned = sum((sample[rows] for rows in others.T), sample) / 9
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                maps.append(Isomap(n_landmarks=30, n_jobs=1).fit(sample).embedding_)
+                maps.append(Isomap(n_landmarks=30, n_jobs=1).fit(thinned).embedding_)
         if not self.closed:
             return [plane[:, 0] for plane in maps]
         return [
@@ -156,8 +161,12 @@ class PrincipalCurve(Extractor):
             for plane in maps
         ]
 
-    def _climb(self, few: Centred, masses: np.ndarray, arcs: np.ndarray) -> _Fit:
-        """A few steps at each of a rising series of freedoms, so that it bends before it wiggles."""
+    def _climb(self, few: Centred, masses: np.ndarray, arcs: np.ndarray, carry: bool) -> _Fit:
+        """A few steps at each of a rising series of freedoms.
+
+        With ``carry`` each goes on from the last, so that a straight start bends before it wiggles.
+        Otherwise each starts afresh, as a stiff curve would spoil an order that is right already.
+        """
         most = max(len(masses) / 6, 4) if self.df == "auto" else float(self.df)
         ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [most]
         best, length = None, 1.0
@@ -169,9 +178,7 @@ class PrincipalCurve(Extractor):
                 best, failures = fit, 0
             elif (failures := failures + 1) > 1 and place > 3:
                 break
-            if (
-                self.closed or fit.error < 0.1 * few.X.var(axis=0).sum()
-            ):  # else it has not found the shape yet
+            if carry:
                 arcs, length = moved, curves.arc_lengths(fit.vertices)[-1]
         assert best is not None
         return best

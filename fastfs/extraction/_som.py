@@ -76,6 +76,7 @@ class SOM(Extractor):
         "learning_rate": FRACTION,
     }
     _takes_sparse = True
+    _widths: tuple[float, float]
 
     def __init__(
         self,
@@ -108,11 +109,8 @@ class SOM(Extractor):
         n, squares = table.shape[0], self._grid_squares(self.grid_)
         random = check_random_state(self.random_state)
         with progress_bar(self.verbose, self.n_epochs, "epochs") as advance:
-            for width in (
-                np.geomspace(*self._widths, self.n_epochs)
-                if self.n_epochs > 1
-                else self._widths[1:][: self.n_epochs]
-            ):
+            first, last = self._widths
+            for width in np.geomspace(last, first, self.n_epochs)[::-1]:
                 if self.training == "batch":
                     self._batch_epoch(
                         table.values,
@@ -174,7 +172,7 @@ class SOM(Extractor):
         return gaps[0] ** 2 + gaps[1] ** 2
 
     def _over_winners(self, X: Any, k: int, work: Any, fold: Any) -> None:
-        """Call ``work(block, nodes, distances)`` on each block of rows, with its k nearest nodes."""
+        """Call ``work(block, nodes, distances)`` on each block, with its k nearest nodes."""
         index, workers = Index(self.codebook_, Workers(1)), Workers(self.n_jobs)
         blocks = spans(X.shape[0], np.clip((1 << 20) // X.shape[1], 64, 2560))
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastfs._core import folds
+from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._engines.descent import Path, Penalty, Solution
@@ -93,7 +94,7 @@ class LassoSelector(ScoringSelector):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Select from X, an array, data frame or sparse matrix. A group's rows share a fold."""
         table = self._start_fit(X)
-        (n, p), target = table.shape, read_target(y, table.shape[0], self.task)
+        p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
         values, columns = with_indicators(table, as_classes(target), every_level=True)
@@ -124,9 +125,14 @@ class LassoSelector(ScoringSelector):
             )
             solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
-            solution = _reach(
-                path, count, _LOWEST[target.task], lambda s: np.count_nonzero(importances(s))
-            )
+            with progress_bar(self.verbose, None, "alphas") as advance:
+                solution = _reach(
+                    path,
+                    count,
+                    _LOWEST[target.task],
+                    lambda s: np.count_nonzero(importances(s)),
+                    advance,
+                )
         warn_unless_converged([solution], path.gap_wanted)
         scores = importances(solution)
         n_used = int(np.count_nonzero(scores))
@@ -145,12 +151,13 @@ class LassoSelector(ScoringSelector):
         return self
 
 
-def _reach(path: Path, count: int, lowest: float, n_used: Any) -> Solution:
-    """The first solution with ``count`` columns, or the fullest. Columns that enter at once stay."""
+def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> Solution:
+    """The first solution with ``count`` columns, or more if they enter at once, or the fullest."""
     fullest, above = path.last, path.alpha_max
     alphas = path.alpha_max * np.geomspace(1, lowest, int(-15 * np.log10(lowest)))
     for _ in range(4):
         for solution in path.follow(alphas):
+            advance()
             if n_used(solution) >= count:
                 break
             fullest, above = max(fullest, solution, key=n_used), solution.alpha

@@ -178,7 +178,8 @@ class SearchSelector(Selector):
         result = result or walk.winner() or walk.make_do()
         if result[0] == -np.inf:
             raise ValueError(
-                "Every subset scored NaN, so none can be chosen. Does scoring suit the folds? R^2 needs two rows in each, and ROC AUC both classes."
+                "Every subset scored NaN, so none can be chosen. Does scoring suit the folds? "
+                "R^2 needs two rows in each, and ROC AUC both classes."
             )
 
         def columns(subset: Subset) -> np.ndarray:

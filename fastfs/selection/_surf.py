@@ -106,9 +106,7 @@ class _RadiusRelief(ReliefBase):
         def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:
             either = masks[:, 0] | masks[:, 1]
             return self._combine(
-                lambda far: shuffled_diffs(
-                    cells, from_masks(own, own, either[far]), labels, hit_gap
-                )
+                lambda far: shuffled_diffs(cells, own, either[far], labels, hit_gap)
             )
 
         total = np.zeros((len(orders), len(problem.n_scored)))

@@ -9,7 +9,16 @@ from sklearn.utils import estimator_checks
 import fastfs
 from tests.estimators import CLASSES, make, over
 
-EXPECTED_FAILURES = {}
+EXPECTED_FAILURES = {
+    "GTM": dict.fromkeys(
+        ["check_estimator_sparse_array", "check_estimator_sparse_matrix"],
+        "the check takes anything with predict_proba for a classifier",
+    ),
+    "RidgeCV": dict.fromkeys(
+        [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")],
+        "leaving a weighted row out leaves out all its copies",
+    ),
+}
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -85,7 +85,7 @@ def test_eurodist(data):
 def test_swiss_stresses(data):
     X = data.table("classic/swiss", index_col=0).drop(columns="Fertility")
     assert 0.02 < MDS(stress="nonmetric").fit(X).stress_ <= 0.02339
-    assert MDS(stress="sammon").fit(X).stress_ == pytest.approx(0.00383, abs=1e-5)
+    assert 0.0038 < MDS(stress="sammon").fit(X).stress_ <= 0.00383  # MASS stops a little sooner
 
 
 def test_stress_is_the_objective_and_never_rises(rng):
@@ -199,7 +199,7 @@ def test_coil20_does_not_collapse(cls, data, rng):
         )
     )
     Z = cls().fit_transform(X)
-    assert len(np.unique((Z / np.ptp(Z, axis=0)).round(3), axis=0)) > 600
+    assert len(np.unique((Z / np.ptp(Z, axis=0)).round(4), axis=0)) > 750
     assert neighbour_errors(Z, y) < 0.3 * len(y)
 
 
