@@ -25,7 +25,9 @@ class Caller:
         self, function: Callable[..., Any], jobs: Sequence[tuple[Any, ...]], label: str = "fits"
     ) -> list[Any]:
         results: list[Any] = []
-        n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
+        backend, configured = joblib.parallel.get_active_backend()
+        cluster = type(backend).__module__ != joblib.parallel.LokyBackend.__module__
+        n_jobs = self.n_jobs or configured or (-1 if cluster else None)
         with progress_bar(self.verbose, len(jobs), label) as advance:
             # The first call may compile, so it alone never starts the workers.
             while len(results) < len(jobs) and (

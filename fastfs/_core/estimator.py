@@ -1,14 +1,30 @@
 """The base of every estimator."""
 
+import copy
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fastfs._core.chunks import is_lazy, map_rows
 from fastfs._core.params import Rule, check_params
 from fastfs._core.table import Table, as_container, is_frame, read_table
 from fastfs._core.threads import Workers
+
+
+def _keep_dask_lazy(name: str, method: Any) -> Any:
+    @functools.wraps(method)
+    def wrapper(self: Any, X: Any) -> Any:
+        if not is_lazy(X):
+            return method(self, X)
+        return map_rows(
+            as_container(X), getattr(copy.copy(self), name)
+        )  # a later refit leaves it be
+
+    wrapper.keeps_dask_lazy = True  # type: ignore[attr-defined]
+    return wrapper
 
 
 class Estimator(BaseEstimator):
@@ -18,8 +34,18 @@ class Estimator(BaseEstimator):
     _shared_doc: ClassVar[str] = ""  # what "$shared" stands for in a family's docstrings
     _takes_sparse: ClassVar[bool] = False
     _takes_missing: ClassVar[bool] = False
+    _takes_chunks: ClassVar[bool] = False  # fits a Dask collection where it lies
     _takes_text: ClassVar[bool] = False
     _needs_y: ClassVar[bool] = False
+
+    # Methods that treat each row alone, and so can run chunk by chunk.
+    _by_row: ClassVar[tuple[str, ...]] = (
+        "transform",
+        "predict",
+        "predict_proba",
+        "decision_function",
+        "score_samples",
+    )
 
     n_features_in_: int
     feature_names_in_: np.ndarray
@@ -27,6 +53,9 @@ class Estimator(BaseEstimator):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("$shared", cls._shared_doc)
+        for name in cls._by_row:
+            if hasattr(cls, name) and not hasattr(getattr(cls, name), "keeps_dask_lazy"):
+                setattr(cls, name, _keep_dask_lazy(name, getattr(cls, name)))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -47,7 +76,9 @@ class Estimator(BaseEstimator):
         return table
 
     def _read(self, X: Any, min_rows: int = 1) -> Table:
-        table = read_table(X, getattr(self, "discrete_features", "auto"), min_rows)
+        table = read_table(
+            X, getattr(self, "discrete_features", "auto"), min_rows, self._takes_chunks
+        )
         if not self._takes_sparse:
             table.require_dense(type(self).__name__)
         if not self._takes_text:
@@ -68,6 +99,7 @@ class Estimator(BaseEstimator):
         return any(name.endswith("_") and name not in early for name in vars(self))
 
     def _match_columns(self, X: Any, reset: bool) -> None:
+        X = X._meta if is_lazy(X) and hasattr(X, "columns") else X  # its columns, without its rows
         unnamed = not is_frame(X) and not hasattr(self, "feature_names_in_")
         if unnamed and (reset or X.shape[1] == self.n_features_in_):
             self.n_features_in_ = X.shape[1]  # the common case, at a fraction of the cost

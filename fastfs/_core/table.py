@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,7 @@ from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
 from scipy import sparse
 
 from fastfs._core.cells import Column, read_cells
+from fastfs._core.chunks import is_lazy, lazy_array, reduce_rows, refuse_collecting
 from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
@@ -33,6 +35,10 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.values)
+
+    @property
+    def is_lazy(self) -> bool:
+        return is_lazy(self.values)
 
     @property
     def float_dtype(self) -> Any:
@@ -78,24 +84,32 @@ class Table:
 
     def _columns_with(self, test: np.ufunc) -> np.ndarray:
         if not self.is_sparse:
-            return np.flatnonzero(test(self.values).any(axis=0))
+            return np.flatnonzero(
+                reduce_rows(self.values, partial(_any_in_column, test), np.logical_or)
+            )
         entries = self.values.tocoo()
         return np.unique(entries.col[test(entries.data)])
 
 
+def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:
+    return test(block).any(axis=0)
+
+
 def is_frame(X: Any) -> bool:
-    return not isinstance(X, np.ndarray) and is_into_dataframe(X)
+    return not isinstance(X, np.ndarray) and not is_lazy(X) and is_into_dataframe(X)
 
 
 def as_container(X: Any) -> Any:
     """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
     if X is None:
         raise ValueError("Expected a table for X, got None.")
+    if is_lazy(X) and X.ndim == 2:
+        return X
     if hasattr(X, "collect_schema") and not is_frame(X):
         raise TypeError("X is a lazy frame. Call X.collect() first.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "iufb" else None, X.data)  # type: ignore
-    elif not is_frame(X) and not sparse.issparse(X):
+    elif not is_frame(X) and not sparse.issparse(X) and not is_lazy(X):
         array = np.asarray(X)
         # NumPy would turn the numbers in a mixed list into text.
         mixed_list = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
@@ -112,7 +126,7 @@ def as_container(X: Any) -> Any:
 
 def column_names(X: Any) -> list[Any] | None:
     if not is_frame(X):
-        return None
+        return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
     return X.columns.tolist() if is_pandas_like_dataframe(X) else nw.from_native(X).columns
 
 
@@ -120,6 +134,8 @@ def take_columns(X: Any, columns: np.ndarray) -> Any:
     """Slice columns by position, keeping the container and its dtypes."""
     if is_pandas_like_dataframe(X):  # narwhals needs unique names and takes 100 times as long
         return X.take(columns, axis=1)
+    if is_lazy(X) and hasattr(X, "columns"):
+        return X.iloc[:, columns.tolist()]
     if is_frame(X):
         return nw.from_native(X)[:, columns.tolist()].to_native()
     if isinstance(X, np.ndarray) and X.flags.c_contiguous:
@@ -150,9 +166,18 @@ def find_columns(wanted: Any, names: list[Any] | None, n_columns: int, param: st
     return np.array([item % n_columns if is_integer(item) else places[item] for item in items], int)
 
 
-def read_table(X: Any, discrete_features: Any = "auto", min_rows: int = 1) -> Table:
-    """Read X, without a copy where it is numbers already. The caller checks for NaN."""
+def read_table(
+    X: Any, discrete_features: Any = "auto", min_rows: int = 1, chunked: bool = False
+) -> Table:
+    """Read X, without a copy where it is numbers already. The caller checks for NaN.
+
+    A Dask collection stays one, and is refused unless the caller can work ``chunked``.
+    """
     X = as_container(X)
+    names = column_names(X)
+    if is_lazy(X) and not chunked:
+        raise refuse_collecting("This method")
+    X = lazy_array(X) if is_lazy(X) else X
     n_rows, n_columns = X.shape
     for count, least, unit in ((n_rows, min_rows, "sample(s)"), (n_columns, 1, "feature(s)")):
         if count < least:
@@ -160,7 +185,6 @@ def read_table(X: Any, discrete_features: Any = "auto", min_rows: int = 1) -> Ta
                 f"Found array with {count} {unit} (shape={X.shape}) while a minimum of {least} "
                 "is required."
             )
-    names = column_names(X)
     auto = isinstance(discrete_features, str)
     declared = np.zeros(n_columns, dtype=bool)
     if isinstance(discrete_features, bool | np.bool_):
@@ -227,7 +251,9 @@ def _read_columns(X: Any, names: list[Any] | None, declared: np.ndarray) -> Iter
 def _computable(values: Any) -> Any:
     """Give the kernels a dtype that they know, and sparse entries sorted and summed."""
     if values.dtype.kind == "b":
-        values = values.astype(np.uint8) if sparse.issparse(values) else values.view(np.uint8)
+        values = (
+            values.view(np.uint8) if isinstance(values, np.ndarray) else values.astype(np.uint8)
+        )
     elif values.dtype.kind == "f" and values.dtype.itemsize not in (4, 8):
         values = values.astype(np.float32 if values.dtype.itemsize < 4 else np.float64)
     elif not values.dtype.isnative:

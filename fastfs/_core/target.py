@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from fastfs._core.cells import factorize, is_missing, read_cells
+from fastfs._core.chunks import is_lazy
 from fastfs._core.table import is_frame, read_series
 
 _MOST_CLASSES_BY_VALUE = 20
@@ -83,6 +84,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 def _one_column(y: Any) -> tuple[np.ndarray, bool]:
     if y is None:
         raise ValueError("This method requires y to be passed, but the target y is None.")
+    y = y.compute() if is_lazy(y) else y  # one column is small beside X
     if sparse.issparse(y):
         raise TypeError("y is sparse. Pass one dense column.")
     if is_frame(y) and y.shape[1] == 1:

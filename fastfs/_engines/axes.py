@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.chunks import is_lazy
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
@@ -16,6 +17,8 @@ def choose_route(X: Any, k: int | None) -> str:
     """Eigenvectors of the products of "columns" or of "rows", or "iterative" with neither."""
     n, p = X.shape
     short = min(n, p)
+    if is_lazy(X) and p <= n:  # each pass is dear, and one is enough
+        return "columns"
     if k is not None and short > 20 * k:
         cells = 10 * X.nnz if sparse.issparse(X) else n * p
         if short * n * p > 250 * (k + 6) * cells:

@@ -1,12 +1,13 @@
 """Products with a centred table that is never formed whole."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, spans
@@ -46,6 +47,8 @@ class Centred:
     def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
         """Some of Z, as a dense array."""
         cells = self.X[rows, columns]
+        if is_lazy(cells):
+            raise refuse_collecting("With this many columns, this method")
         cells = cells.toarray() if sparse.issparse(cells) else cells
         centres = self.centres[:, columns]
         centres = centres[0] if self.codes is None else centres[self.codes[rows]]
@@ -64,6 +67,8 @@ class Centred:
 
     def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """Z @ V, for V of shape (p, k). Sums are float64 whatever the result's ``dtype``."""
+        if is_lazy(self.X):
+            return self._over_chunks("times", _stacked, V).astype(dtype, copy=False)
         if sparse.issparse(self.X):
             V = V if self.scale is None else V * self.scale[:, None]
             shifts = self.centres @ V
@@ -88,6 +93,8 @@ class Centred:
     def transposed_times(self, U: np.ndarray) -> np.ndarray:
         """Z.T @ U, for U of shape (n, k)."""
         n, p = self.shape
+        if is_lazy(self.X):
+            return self._over_chunks("transposed_times", np.add, None, U)
         if sparse.issparse(self.X):
             if self.codes is None:
                 sums = U.sum(axis=0, keepdims=True)
@@ -123,6 +130,8 @@ class Centred:
 
     def projected_products(self, V: np.ndarray) -> np.ndarray:
         """(Z @ V).T @ (Z @ V), without holding Z @ V."""
+        if is_lazy(self.X):
+            return self._over_chunks("projected_products", np.add, V)
         total = np.zeros((V.shape[1], V.shape[1]))
 
         def multiply(rows: slice) -> np.ndarray:
@@ -156,6 +165,14 @@ class Centred:
         )
         return total[0]
 
+    def _over_chunks(
+        self, method: str, combine: Any, shared: Any, by_row: Any = None
+    ) -> np.ndarray:
+        blank = Centred(None, self.centres, Workers(1), None, self.scale, self.mild)
+        return reduce_rows(
+            self.X, partial(_on_chunk, blank, method, shared), combine, self.codes, by_row
+        )
+
     def _tile(self, k: int) -> tuple[int, int]:
         """A block's shape: cache-sized and long in memory order, unless the product dominates."""
         n, p = self.shape
@@ -166,6 +183,18 @@ class Centred:
 
     def _cost(self, k: int) -> float:
         return self.shape[0] * self.shape[1] * (0.5 + 0.02 * k)
+
+
+def _on_chunk(
+    blank: Centred, method: str, shared: Any, chunk: Any, codes: Any, by_row: Any
+) -> np.ndarray:
+    return getattr(replace(blank, X=chunk, codes=codes), method)(
+        by_row if shared is None else shared
+    )
+
+
+def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.vstack([first, second])
 
 
 def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:

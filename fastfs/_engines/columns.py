@@ -74,10 +74,10 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
         low, high = (np.where(n_missing == len(X), 0.0, end) for end in (low, high))
 
     # The first rows rule out most numeric columns, which spares them a pass.
-    head = _code_three_levels(X[:_HEAD_ROWS], low, high, workers)[1]
+    head = code_three_levels_of(X[:_HEAD_ROWS], low, high, workers)[1]
     tried = np.flatnonzero(head & (table.nominal | table.detect_nominal))
     candidates = X if len(tried) == X.shape[1] else row_major(X.take(tried, axis=1), workers)
-    small_codes, fits = _code_three_levels(candidates, low[tried], high[tried], workers)
+    small_codes, fits = code_three_levels_of(candidates, low[tried], high[tried], workers)
     nominal = table.nominal.copy()
     nominal[tried[fits]] = True
 
@@ -118,7 +118,7 @@ def _midway_slack(low: np.ndarray, high: np.ndarray, dtype: np.dtype) -> np.ndar
     return np.minimum(2 * precision * np.maximum(abs(low), abs(high)), 1e-3 * (high - low))
 
 
-def _code_three_levels(
+def code_three_levels_of(
     X: np.ndarray, low: np.ndarray, high: np.ndarray, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return codes, and which columns have at most three evenly spaced values."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.chunks import is_lazy
 from fastfs._core.threads import Workers
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, moments
@@ -14,7 +15,14 @@ WHOLE_COLUMNS = 400  # up to here the whole matrix costs no more than a few pass
 _BATCH = 16  # columns that one pass over X yields at little more than the cost of one
 
 
+def is_very_tall(X: Any) -> bool:
+    """Even a few dozen columns of it would outweigh its covariance, and may not be in memory."""
+    return isinstance(X, np.ndarray) and len(X) >= 250_000 and X.shape[1] <= 2000
+
+
 def whole_is_cheap(X: Any) -> bool:
+    if is_lazy(X) or is_very_tall(X):
+        return True
     return X.shape[1] <= (64 if sparse.issparse(X) else WHOLE_COLUMNS)
 
 

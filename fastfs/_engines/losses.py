@@ -7,6 +7,7 @@ from scipy import sparse, special
 
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
+from fastfs._engines.covariances import is_very_tall
 from fastfs._engines.descent import Loss, Penalty, Quadratic, Solution, spread_over
 from fastfs._engines.moments import table_moments
 from fastfs._engines.points import dense
@@ -38,6 +39,7 @@ class Squared(Loss):
         super().__init__(table.values, weights, fit_intercept, workers)
         n, p = table.shape
         cheap = p <= 64 or (not table.is_sparse and p <= min(n, _WHOLE_COLUMNS))
+        cheap = cheap or table.is_lazy or is_very_tall(table.values)
         self.whole = cheap if whole is None else whole
         found = table_moments(table, "pooled" if self.whole else "diagonal", workers, None, weights)
         means, within = found.means[0], found.within

@@ -1,13 +1,16 @@
 """The moments engine: mergeable weights, means and centred cross-products over row blocks."""
 
+import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import require_memory
-from fastfs._core.table import Table
+from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.pair_space import aligned
 from fastfs._kernels.moments import WIDTH, Running, add_rows, column_sums, sparse_sums
@@ -113,13 +116,21 @@ def moments(
     n_matrices = {"diagonal": 0, "pooled": 1, "per_class": n_classes}[kind]
     way_out = "Select or extract fewer columns first, or use variances alone."
     require_memory(24 * n_matrices * p * p, f"Scatter over {p:,} columns", way_out)
+    if is_lazy(X):
+        return reduce_rows(X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights)
     if sparse.issparse(X):
         X = X.tocsr()
         if kind == "diagonal":
             return _sparse_variances(
                 X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
             )
-    elif kind == "diagonal" and n_classes == 1 and X.flags.f_contiguous and 1 < n <= _TASK_ROWS:
+    elif (
+        kind == "diagonal"
+        and n_classes == 1
+        and X.flags.f_contiguous
+        and 1 < n <= _TASK_ROWS
+        and (weights is None or weights.any())
+    ):
         return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
@@ -146,6 +157,16 @@ def moments(
         label="rows",
     )
     return whole[0]
+
+
+def _chunk_moments(kind: str, n_classes: int, chunk: Any, codes: Any, weights: Any) -> Moments:
+    return moments(read_table(chunk).values, kind, Workers(1), codes, weights, n_classes)
+
+
+def _merged(first: Moments, second: Moments) -> Moments:
+    whole = copy.deepcopy(first)
+    whole.absorb(second)
+    return whole
 
 
 def _block_moments(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.chunks import refuse_collecting
 from fastfs._core.table import Table, read_table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
@@ -36,7 +37,12 @@ class Dataset:
 
     @cached_property
     def profile(self) -> Profile:
+        self.require_collected("An entropy criterion")
         return profile_columns(self.table, self.workers)
+
+    def require_collected(self, owner: str) -> None:
+        if self.table.is_lazy:
+            raise refuse_collecting(owner)
 
     def require_classes(self, criterion: Any) -> np.ndarray:
         if not self.target.n_classes:
@@ -47,6 +53,7 @@ class Dataset:
         return self.target.values
 
     def column(self, j: int) -> np.ndarray:
+        self.require_collected("Counting nominal columns")
         return dense_column(self.table.values, j)
 
     def codes(self, j: Any) -> np.ndarray:
@@ -60,6 +67,7 @@ class Dataset:
         """The table with nominal columns as indicators, and the design columns of each column."""
         if not self.table.nominal.any():
             return self.table, Groups.singles(self.table.shape[1])
+        self.require_collected("Encoding nominal columns")
         self.table.require_finite()
         values, columns = with_indicators(self.table, self.classes, every_level)
         return read_table(values), columns

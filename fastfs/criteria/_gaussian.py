@@ -25,7 +25,7 @@ class Gaussians:
         # A Gaussian would set a class infinitely far apart for lacking one rare flag. Where that
         # happens, flags and genotypes are better served by their cell frequencies.
         self.nominal = data.table.nominal
-        if (flat.any(axis=0) & ~self.nominal).any():
+        if (flat.any(axis=0) & ~self.nominal).any() and not data.table.is_lazy:
             self.nominal = self.nominal | (data.profile.nominal & (variances.sum(axis=0) >= 1e-11))
         self.items = scaled.varying(data.only(~self.nominal))
         self.first, self.second = np.triu_indices(len(scaled.found.weights), 1)

@@ -46,7 +46,7 @@ def fisher_score(
     [25.0, 0.0]
     """
     check_params({"discrete_features": discrete_features, "n_jobs": n_jobs})
-    table = read_table(X, discrete_features, 2)
+    table = read_table(X, discrete_features, 2, chunked=True)
     data = Dataset.by_column(table, read_target(y, table.shape[0], "classes"), Workers(n_jobs))
     found = table_moments(table, "diagonal", data.workers, data.classes)
     between, within = found.between, found.within

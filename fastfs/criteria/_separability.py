@@ -91,7 +91,7 @@ def separability(
     }
     check_params(options, {"criterion": CRITERION})
     X = as_container(X)
-    table = read_table(X, discrete_features, 2)
+    table = read_table(X, discrete_features, 2, chunked=True)
     data = Dataset.by_column(
         table, read_target_for(criterion, y, table.shape[0], task), Workers(n_jobs)
     )

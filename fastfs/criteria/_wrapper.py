@@ -115,6 +115,7 @@ class Calls(Evaluator):
     cost = 2e7
 
     def __init__(self, data: Dataset, function: Any, n_jobs: int | None) -> None:
+        data.require_collected("A wrapped estimator or function")
         self.items, self.n_rows, self.caller = data.items, data.table.shape[0], Caller(n_jobs)
         self.arguments = (
             function,

@@ -40,7 +40,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 
 class LinearExtractor(Extractor):
-    _takes_sparse = True
+    _takes_sparse = _takes_chunks = True
 
     mean_: np.ndarray
     components_: np.ndarray

@@ -7,9 +7,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastfs._core.chunks import CHUNK_CELLS
 from fastfs._core.limits import require_memory
 from fastfs._core.params import NONE, integer, one_of
 from fastfs._core.table import Table
+from fastfs._core.threads import spans
 from fastfs._engines.points import (
     Coordinates,
     Distances,
@@ -92,9 +94,19 @@ class Embedding(Extractor):
         """Place new rows. A row identical to a training row gets that row's position."""
         table = self._read(self._new_rows(X))
         self._check(table, False)
-        Q = as_floats(table.values)
+        blocks = (
+            [slice(None)]
+            if table.is_sparse
+            else spans(table.shape[0], max(CHUNK_CELLS // table.shape[1], 4096))
+        )
+        return np.concatenate(
+            [self._look_up_or_place(as_floats(table.values[rows])) for rows in blocks],
+            dtype=table.float_dtype,
+        )
+
+    def _look_up_or_place(self, Q: Any) -> np.ndarray:
         if not len(self._hashes):
-            return self._place(Q).astype(table.float_dtype, copy=False)
+            return self._place(Q)
         hashes = hash_rows(Q)
         places = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
         Z, new = (
@@ -103,7 +115,7 @@ class Embedding(Extractor):
         )
         if len(new):
             Z[new] = self._place(Q if len(new) == len(Z) else Q[new])
-        return Z.astype(table.float_dtype, copy=False)
+        return Z
 
     @abstractmethod
     def _embed(self, points: Points) -> np.ndarray: ...

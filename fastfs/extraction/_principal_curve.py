@@ -1,6 +1,7 @@
 """The principal curve of Hastie and Stuetzle."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,7 +21,7 @@ from fastfs.extraction._maps import principal_frame
 
 _SAMPLE = 1000
 _LADDER = (4, 6, 9, 13, 19, 28, 40)
-_WORTH = 0.8  # more freedom must cut the error to this share, as any wiggle cuts it a little
+_MARGIN = 0.03  # nats a row that a freer curve, or the second start, must save
 
 
 class _Fit(NamedTuple):
@@ -28,6 +29,24 @@ class _Fit(NamedTuple):
     error: float
     df: float
     n_iter: int
+
+
+def _cost_of(sample: np.ndarray, masses: np.ndarray) -> Callable[[_Fit], float]:
+    """The nats that a curve needs for a row: its place along it, its offset, and the curve itself.
+
+    Any wiggle lowers the error, but one that only fills space lengthens the curve as much.
+    """
+    rooted = sample * np.sqrt(masses / masses.sum())[:, None]
+    products = rooted.T @ rooted if len(sample) > sample.shape[1] else rooted @ rooted.T
+    total, n = products.trace() + 1e-300, len(sample)
+    dimensions = max(1 / (np.sum((products / total) ** 2) or 1), 2)
+
+    def cost(fit: _Fit) -> float:
+        along = np.log(curves.arc_lengths(fit.vertices)[-1] + 1e-150)
+        offset = (dimensions - 1) * np.log(fit.error + 1e-9 * total) / 2
+        return along + offset + fit.df * dimensions * np.log(n) / (2 * n)
+
+    return cost
 
 
 class PrincipalCurve(Extractor):
@@ -40,7 +59,8 @@ class PrincipalCurve(Extractor):
     Parameters
     ----------
     df : float or "auto", default="auto"
-        The spline's degrees of freedom; 2 is a line. "auto" raises it while that clearly helps.
+        The spline's degrees of freedom; 2 is a line. "auto" takes the value that describes the
+        rows most briefly, counting the error, the length and the freedom.
     closed : bool, default=False
     init : array of shape (n_points, n_features), optional
         Points along a curve to start from.
@@ -111,14 +131,12 @@ class PrincipalCurve(Extractor):
         sample, masses = sample[firsts[order]], np.bincount(places, weights[rows])[order]
         with serial_blas(), progress_bar(self.verbose, None, "steps") as advance:
             few = Centred(sample, np.zeros((1, p)), workers)
-            first, *others = (
-                self._climb(few, masses, arcs, carry=place == 0 and self.init is None)
-                for place, arcs in enumerate(self._starts(few, masses, mean))
-            )
-            best = min(
-                [first, *(fit for fit in others if fit.error < _WORTH**2 * first.error)],
-                key=lambda fit: fit.error,
-            )
+            cost, starts = _cost_of(sample, masses), self._starts(few, masses, mean)
+            fits = [
+                self._climb(few, masses, arcs, cost, carry=arcs is starts[0] and self.init is None)
+                for arcs in starts
+            ]
+            best = fits[-1] if cost(fits[-1]) < cost(fits[0]) - _MARGIN else fits[0]
             arcs = curves.project(Z, best.vertices, self.closed, workers)[0]
             best, _ = self._alternate(
                 Z,
@@ -161,7 +179,9 @@ class PrincipalCurve(Extractor):
             for plane in maps
         ]
 
-    def _climb(self, few: Centred, masses: np.ndarray, arcs: np.ndarray, carry: bool) -> _Fit:
+    def _climb(
+        self, few: Centred, masses: np.ndarray, arcs: np.ndarray, cost: Any, carry: bool
+    ) -> _Fit:
         """A few steps at each of a rising series of freedoms.
 
         With ``carry`` each goes on from the last, so that a straight start bends before it wiggles.
@@ -170,14 +190,12 @@ class PrincipalCurve(Extractor):
         most = max(len(masses) / 6, 4) if self.df == "auto" else float(self.df)
         ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [most]
         best, length = None, 1.0
-        for place, df in enumerate(ladder):
+        for df in ladder:
             fit, moved = self._alternate(
                 few, masses, arcs, df, length, min(3, self.max_iter), lambda: None
             )
-            if best is None or fit.error < _WORTH * best.error - 1e-9 * few.X.var():
-                best, failures = fit, 0
-            elif (failures := failures + 1) > 1 and place > 3:
-                break
+            if best is None or cost(fit) < cost(best) - _MARGIN:
+                best = fit
             if carry:
                 arcs, length = moved, curves.arc_lengths(fit.vertices)[-1]
         assert best is not None

@@ -32,6 +32,8 @@ class Lasso(Regressor, Penalised):
     [0.85, 0.0]
     """
 
+    _takes_chunks = True
+
     def __init__(
         self,
         alpha: float = 1.0,

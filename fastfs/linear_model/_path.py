@@ -71,7 +71,7 @@ def lasso_path(
     [0, 3, 7]
     """
     check_params(locals(), {**RULES, "loss": one_of("squared", "logistic")})
-    table = read_table(X)
+    table = read_table(X, chunked=loss == "squared")
     table.require_numbers()
     n, p = table.shape
     target = read_target(y, n, "regression" if loss == "squared" else "classes", loss != "squared")

@@ -90,6 +90,7 @@ class Ridge(_Ridge):
     """
 
     _rules = {"alpha": number(0), "fit_intercept": FLAG}
+    _takes_chunks = True
 
     def __init__(
         self,
@@ -107,7 +108,7 @@ class Ridge(_Ridge):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X, an array, data frame or sparse matrix."""
         table = self._start_fit(X, 1)
-        direct = min(table.shape) <= (200 if table.is_sparse else _MOST_DIRECT)
+        direct = table.is_lazy or min(table.shape) <= (200 if table.is_sparse else _MOST_DIRECT)
         loss, total = self._prepare(table, y, sample_weight, direct)
         alpha, p = self.alpha / total, table.shape[1]
         if loss.whole:

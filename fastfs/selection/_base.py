@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fastfs._core.chunks import is_lazy
 from fastfs._core.estimator import Estimator
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
@@ -19,6 +20,7 @@ class Selector(SelectorMixin, Estimator):
     """An estimator that keeps some columns."""
 
     _needs_y = _takes_text = True
+    _by_row = ()  # slicing a Dask collection is lazy as it is
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -33,7 +35,7 @@ class Selector(SelectorMixin, Estimator):
         self.support_ = np.zeros(table.shape[1], dtype=bool)
         self.support_[columns] = True
         self._labels = table.names
-        if table.names is not None:
+        if table.names is not None and not table.is_lazy:
             _warn_of_row_counters(table, np.flatnonzero(self.support_ & ~table.text))
 
     def transform(self, X: Any) -> Any:
@@ -44,7 +46,7 @@ class Selector(SelectorMixin, Estimator):
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         """
         X = self._new_rows(X)
-        if not self._takes_missing and not is_frame(X) and X.dtype.kind == "f":
+        if not self._takes_missing and not is_frame(X) and not is_lazy(X) and X.dtype.kind == "f":
             read_table(X).require_finite()
         kept = take_columns(X, np.flatnonzero(self.support_))
         # scikit-learn expects arrays from a selector that was fitted on one.

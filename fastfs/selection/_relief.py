@@ -7,13 +7,10 @@ from sklearn.utils import ClassifierTags
 
 from fastfs._core.params import integer
 from fastfs._core.target import Target, read_target
-from fastfs._core.threads import Workers
-from fastfs._engines.neighbour_diffs import in_pieces
-from fastfs._engines.pair_tiles import nearest_by_group
-from fastfs.selection._relief_base import Problem, ReliefBase
+from fastfs.selection._relief_nearest import NearestRelief
 
 
-class ReliefF(ReliefBase):
+class ReliefF(NearestRelief):
     """Score columns by how they tell each row from its nearest neighbours in other classes.
 
     A row scores its mean diff to the k nearest misses of each other class, weighted by
@@ -36,7 +33,7 @@ class ReliefF(ReliefBase):
     ['petal length (cm)', 'petal width (cm)']
     """
 
-    _rules = {**ReliefBase._rules, "n_neighbors": integer(1)}
+    _rules = {**NearestRelief._rules, "n_neighbors": integer(1)}
 
     def __init__(
         self,
@@ -61,12 +58,8 @@ class ReliefF(ReliefBase):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _score(self, problem: Problem) -> np.ndarray:
-        score = _score_classes if problem.y.n_classes else _score_quantity
-        return score(problem, self.n_neighbors, self._workers)
 
-
-class Relief(ReliefBase):
+class Relief(NearestRelief):
     """The original Relief for two classes (Kira and Rendell 1992).
 
     Each row finds one nearest hit and one nearest miss by Euclidean distance over diffs, and
@@ -87,6 +80,7 @@ class Relief(ReliefBase):
     """
 
     _squared = True
+    n_neighbors = 1
 
     def __init__(
         self,
@@ -122,48 +116,3 @@ class Relief(ReliefBase):
             found = f"has {target.n_classes} classes" if target.n_classes else "is a quantity"
             raise ValueError(f"Relief needs two classes, but y {found}. Use ReliefF.")
         return target
-
-    def _score(self, problem: Problem) -> np.ndarray:
-        return _score_classes(problem, 1, self._workers)
-
-
-def _score_classes(problem: Problem, k: int, workers: Workers) -> np.ndarray:
-    codes = problem.y.values
-    priors = np.bincount(codes) / len(codes)
-    total = np.zeros(len(problem.n_scored))
-    for targets, rows, counts in nearest_by_group(
-        problem.space, codes, k, workers, problem.targets
-    ):
-        own, places = codes[targets], np.arange(len(targets))
-        weights = priors[:, None] / (1 - priors[own])
-        weights[own, places] = -1.0
-        starts = (np.arange(len(priors))[:, None] * rows.shape[1] + places) * rows.shape[2]
-        sets = in_pieces(
-            np.tile(targets, len(priors)),
-            weights.ravel(),
-            starts.ravel(),
-            counts.ravel(),
-            rows.ravel(),
-        )
-        total += problem.diffs.weigh(sets, problem.space.squared)[0]
-    return total / problem.n_scored
-
-
-def _score_quantity(problem: Problem, k: int, workers: Workers) -> np.ndarray:
-    """P(the column differs | y differs) - P(the column differs | y is alike), among neighbours."""
-    y, one_group = problem.y.values, np.zeros(len(problem.y.values), np.intp)
-    unlike, alike = np.zeros((2, 2, len(problem.n_scored)))
-    for targets, rows, counts in nearest_by_group(
-        problem.space, one_group, k, workers, problem.targets
-    ):
-        members = rows[0, : len(targets), : counts[0, 0]].ravel()
-        centres = np.repeat(targets, counts[0, 0])
-        y_diffs = abs(y[centres] - y[members]) / np.ptp(y)
-        starts, ones = np.arange(len(members)), np.ones(len(members), np.int32)
-        unlike += problem.diffs.weigh(in_pieces(centres, y_diffs, starts, ones, members))
-        alike += problem.diffs.weigh(in_pieces(centres, 1 - y_diffs, starts, ones, members))
-    return _mean_diff(*unlike) - _mean_diff(*alike)
-
-
-def _mean_diff(sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.divide(sums, weights, out=np.zeros_like(sums), where=weights > 1e-9)

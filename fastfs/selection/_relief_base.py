@@ -43,14 +43,11 @@ SHARED_DOC = """threshold : float, optional
 class Problem:
     """A table made ready for scoring."""
 
-    table: Table
     space: Space
     diffs: ColumnDiffs
     y: Target
     targets: np.ndarray | None  # the rows to score, if not all
     n_scored: np.ndarray  # per column: the targets that have a value in it, at least 1
-    nominal: np.ndarray
-    blank: np.ndarray  # constants and identifiers, which score 0 and rank last
 
 
 class ReliefBase(ScoringSelector):
@@ -74,35 +71,28 @@ class ReliefBase(ScoringSelector):
             Numbers, text, categories and dates, with or without missing values.
         y : array of shape (n_samples,)
         """
-        problem = self._prepare(X, y)
-        scores = self._score(problem)
-        scores[problem.blank] = 0.0
-        self.task_, self.discrete_features_ = problem.y.task, problem.nominal
-        order = np.lexsort((-scores, problem.blank))
-        self._keep_best(problem.table, scores, order, self._count_wanted(len(scores)))
+        table, target, targets = self._read_problem(X, y)
+        scores, profile = self._score_table(table, target, targets)
+        blank = blank_columns(profile)
+        scores[blank] = 0.0
+        self.task_, self.discrete_features_ = target.task, profile.nominal
+        self._keep_best(
+            table, scores, np.lexsort((-scores, blank)), self._count_wanted(len(scores))
+        )
         return self
 
-    def _prepare(self, X: Any, y: Any) -> Problem:
-        table, workers = self._start_fit(X), self._workers
-        target = self._read_target(y, table.shape[0])
+    def _read_problem(self, X: Any, y: Any) -> tuple[Table, Target, np.ndarray | None]:
+        table = self._start_fit(X)
         self._count_wanted(table.shape[1])
-        targets = self._draw_targets(table.shape[0])
-        profile = profile_columns(table, workers)
-        space = range_space(profile, workers, self._squared)
-        diffs, blank = (
-            ColumnDiffs(space, table.shape[1], workers),
-            ~profile.varies | _identifiers(profile),
-        )
-        return Problem(
-            table,
-            space,
-            diffs,
-            target,
-            targets,
-            _n_scored(profile, targets),
-            profile.nominal,
-            blank,
-        )
+        return table, self._read_target(y, table.shape[0]), self._draw_targets(table.shape[0])
+
+    def _prepare(
+        self, table: Table, y: Target, targets: np.ndarray | None
+    ) -> tuple[Problem, Profile]:
+        profile = profile_columns(table, self._workers)
+        space = range_space(profile, self._workers, self._squared)
+        diffs = ColumnDiffs(space, table.shape[1], self._workers)
+        return Problem(space, diffs, y, targets, _n_scored(profile, targets)), profile
 
     def _read_target(self, y: Any, n_rows: int) -> Target:
         return read_target(y, n_rows, self.task)
@@ -114,7 +104,7 @@ class ReliefBase(ScoringSelector):
         return np.sort(check_random_state(self.random_state).choice(n_rows, count, replace=False))
 
     @abstractmethod
-    def _score(self, problem: Problem) -> np.ndarray: ...
+    def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]: ...
 
 
 def _n_scored(profile: Profile, targets: np.ndarray | None) -> np.ndarray:
@@ -128,9 +118,9 @@ def _n_scored(profile: Profile, targets: np.ndarray | None) -> np.ndarray:
     return np.maximum(len(targets) - n_missing, 1)
 
 
-def _identifiers(profile: Profile) -> np.ndarray:
-    """Nominal columns in which no value repeats. They differ from hits and misses alike."""
-    found = np.zeros(len(profile.nominal), dtype=bool)
+def blank_columns(profile: Profile) -> np.ndarray:
+    """Constants, and identifiers, which differ from hits and misses alike. They rank last."""
+    found = ~profile.varies
     for codes in profile.codes:
         n_present = len(codes.values) - profile.n_missing[codes.columns]
         found[codes.columns] = (codes.n_levels == n_present) & (n_present > 3)

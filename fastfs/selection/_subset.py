@@ -69,6 +69,8 @@ class SubsetSelector(SearchSelector):
         "tol": NONE | NUMBER,
     }
 
+    _takes_chunks = True
+
     def __init__(
         self,
         n_features_to_select: Any = "auto",

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.params import FLAG
+from fastfs._core.table import Table
+from fastfs._core.target import Target
 from fastfs._core.threads import spans
+from fastfs._engines.columns import Profile
 from fastfs._engines.neighbour_diffs import from_masks, shuffled_diffs
 from fastfs._engines.pair_space import whole_tiles
 from fastfs._engines.pair_sums import mean_pair_distance
 from fastfs._engines.pair_tiles import mark_neighbours
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_radius import RadiusRule
-from fastfs.selection._relief_base import Problem, ReliefBase
+from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
 
 
 class _RadiusRelief(ReliefBase):
@@ -82,7 +85,9 @@ class _RadiusRelief(ReliefBase):
             scores += counted - diffs if self._far_by_sameness else -diffs
         return scores
 
-    def _score(self, problem: Problem) -> np.ndarray:
+    def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
+        problem, profile = self._prepare(table, y, targets)
+
         def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:
             targets, signs = np.tile(own, 2), np.repeat([-1.0, 1.0], len(own))
             sides = masks.reshape(len(masks), len(targets), -1)
@@ -90,13 +95,14 @@ class _RadiusRelief(ReliefBase):
                 lambda far: problem.diffs.weigh(from_masks(targets, signs, sides[far]))
             )
 
-        return self._add_over_targets(problem, score, np.zeros(len(problem.n_scored)), 1)
+        return self._add_over_targets(problem, score, np.zeros(len(problem.n_scored)), 1), profile
 
     def _score_shuffles(self, X: Any, y: Any, orders: np.ndarray) -> np.ndarray | None:
         """Scores for many orders of y, on one set of neighbourhoods. None for sparse X."""
-        problem = self._prepare(X, y)
-        if problem.table.is_sparse:
+        table, target, targets = self._read_problem(X, y)
+        if table.is_sparse:
             return None
+        problem, profile = self._prepare(table, target, targets)
         labels = problem.y.values[orders.T].astype(
             np.min_scalar_type(problem.y.n_classes) if problem.y.n_classes else np.float64,
             order="C",
@@ -110,7 +116,9 @@ class _RadiusRelief(ReliefBase):
             )
 
         total = np.zeros((len(orders), len(problem.n_scored)))
-        return self._add_over_targets(problem, score, total, len(orders) / 10) * ~problem.blank
+        return self._add_over_targets(problem, score, total, len(orders) / 10) * ~blank_columns(
+            profile
+        )
 
 
 class SURF(_RadiusRelief):

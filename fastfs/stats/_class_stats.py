@@ -47,7 +47,7 @@ class ClassStats(Estimator):
     """
 
     _rules = {"covariance": one_of("per_class", "pooled", "diagonal")}
-    _takes_sparse = True
+    _takes_sparse = _takes_chunks = True
 
     def __init__(
         self, covariance: str = "per_class", *, n_jobs: int | None = None, verbose: bool = False

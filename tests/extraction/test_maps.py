@@ -177,3 +177,8 @@ def test_a_circle_weights_and_a_given_start(rng):
         PrincipalCurve(closed=True).fit(np.repeat(X, counts, axis=0)).curve_,
         atol=1e-8,
     )
+
+
+@pytest.mark.parametrize("p", [2, 10])
+def test_a_curve_does_not_wiggle_through_a_blob(p, rng):
+    assert PrincipalCurve().fit(rng.normal(0, np.linspace(2, 1, p), (300, p))).df_ <= 6

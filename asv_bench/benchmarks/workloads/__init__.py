@@ -1,6 +1,6 @@
 """The workloads that asv tracks and that compare.py runs beside the peers."""
 
-from . import evaluation, lasso, linear, nonlinear, relief, search
+from . import evaluation, lasso, linear, nonlinear, relief, scaling, search
 
 FAMILIES = {
     "Relief family": relief.WORKLOADS,
@@ -10,5 +10,6 @@ FAMILIES = {
     "Kernel and manifold methods": nonlinear.MANIFOLDS,
     "Maps and curves": nonlinear.MAPS,
     "Evaluation": evaluation.WORKLOADS,
+    "Scaling": scaling.WORKLOADS,
 }
 WORKLOADS = {workload.name: workload for family in FAMILIES.values() for workload in family}

@@ -1,0 +1,116 @@
+"""Scores from each row's k nearest neighbours, for a table in memory or in chunks."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.chunks import CHUNK_CELLS
+from fastfs._core.progress import progress_bar
+from fastfs._core.table import Table
+from fastfs._core.target import Target
+from fastfs._core.threads import Workers, spans
+from fastfs._engines.columns import Profile
+from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
+from fastfs._engines.pair_tiles import Nearest, nearest_by_group
+from fastfs._engines.shortlist import Rows, Shortlister, profile_chunks
+from fastfs.selection._relief_base import ReliefBase
+
+_STREAMED_CELLS = 1 << 25  # a larger table is not packed whole for a sample of targets
+
+
+class NearestRelief(ReliefBase):
+    _takes_chunks = True
+
+    n_neighbors: int
+
+    def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
+        groups = y.values if y.n_classes else np.zeros(len(y.values), np.intp)
+        sums = _ClassSums(y, table.shape[1]) if y.n_classes else _QuantitySums(y, table.shape[1])
+        large = targets is not None and not table.is_sparse and table.values.size > _STREAMED_CELLS
+        if table.is_lazy or large:
+            n_scored, profile = self._add_by_chunks(table, groups, targets, sums)
+            return sums.scores(n_scored), profile
+        problem, profile = self._prepare(table, y, targets)
+        for found in nearest_by_group(
+            problem.space, groups, self.n_neighbors, self._workers, targets
+        ):
+            sums.add(found, y.values, problem.diffs)
+        return sums.scores(problem.n_scored), profile
+
+    def _add_by_chunks(
+        self, table: Table, groups: np.ndarray, targets: Any, sums: Any
+    ) -> tuple[np.ndarray, Profile]:
+        """One pass over the table for each batch of targets. Only their neighbours are kept."""
+        (n, p), workers, k = table.shape, Workers(self._workers.n_jobs), self.n_neighbors
+        profile, n_scored = (
+            profile_chunks(table, Workers(1) if table.is_lazy else workers),
+            np.zeros(p),
+        )
+        targets = np.arange(n) if targets is None else targets
+        batches = spans(len(targets), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), 64))
+        with progress_bar(self._workers.verbose, len(batches), "passes") as advance:
+            for ids in (targets[batch] for batch in batches):
+                own = Rows(ids, groups[ids], np.asarray(table.values[ids]))
+                shortlister = Shortlister(profile, own, k, self._squared, workers)
+                rows = shortlister.around_targets(table.values, groups)
+                space = shortlister.space(rows.values)
+                diffs = ColumnDiffs(space, p, workers)
+                for found in nearest_by_group(
+                    space, rows.groups, k, workers, np.searchsorted(rows.ids, ids)
+                ):
+                    sums.add(found, sums.y[rows.ids], diffs)
+                n_scored += (own.values == own.values).sum(axis=0)
+                advance()
+        return np.maximum(n_scored, 1), profile
+
+
+class _ClassSums:
+    """Misses' diffs, weighted by P(class) / (1 - P(own class)), less hits' diffs."""
+
+    def __init__(self, y: Target, n_columns: int) -> None:
+        self.y, self.priors, self.total = (
+            y.values,
+            np.bincount(y.values) / len(y.values),
+            np.zeros(n_columns),
+        )
+
+    def add(self, found: Nearest, y: np.ndarray, diffs: ColumnDiffs) -> None:
+        targets, rows, counts = found
+        own, places = y[targets], np.arange(len(targets))
+        weights = self.priors[:, None] / (1 - self.priors[own])
+        weights[own, places] = -1.0
+        starts = (np.arange(len(rows))[:, None] * rows.shape[1] + places) * rows.shape[2]
+        sets = in_pieces(
+            np.tile(targets, len(rows)),
+            weights.ravel(),
+            starts.ravel(),
+            counts.ravel(),
+            rows.ravel(),
+        )
+        self.total += diffs.weigh(sets, diffs.space.squared)[0]
+
+    def scores(self, n_scored: np.ndarray) -> np.ndarray:
+        return self.total / n_scored
+
+
+class _QuantitySums:
+    """P(the column differs | y differs) - P(the column differs | y is alike), among neighbours."""
+
+    def __init__(self, y: Target, n_columns: int) -> None:
+        self.y, self.range, self.totals = y.values, np.ptp(y.values), np.zeros((2, 2, n_columns))
+
+    def add(self, found: Nearest, y: np.ndarray, diffs: ColumnDiffs) -> None:
+        targets, rows, counts = found
+        members, centres = (
+            rows[0, : len(targets), : counts[0, 0]].ravel(),
+            np.repeat(targets, counts[0, 0]),
+        )
+        y_diffs = abs(y[centres] - y[members]) / self.range
+        starts, ones = np.arange(len(members)), np.ones(len(members), np.int32)
+        for total, weights in zip(self.totals, (y_diffs, 1 - y_diffs), strict=True):
+            total += diffs.weigh(in_pieces(centres, weights, starts, ones, members))
+
+    def scores(self, n_scored: np.ndarray) -> np.ndarray:
+        sums, weights = self.totals[:, 0], self.totals[:, 1]
+        unlike, alike = np.divide(sums, weights, out=np.zeros(sums.shape), where=weights > 1e-9)
+        return unlike - alike
