@@ -41,7 +41,7 @@ def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> 
     """Join each piece to its nearest, by the shortest links from ``least`` or more of its rows.
 
     Rounds go on until one piece is left (Boruvka). One link would hold a piece so loosely that a
-    spectral method would shrink it to a point.
+    spectral method would shrink it to a point; ask for one only where lengths alone matter.
     """
     found = [NO_LINKS]
     while pieces.max() > 0:
@@ -60,7 +60,7 @@ def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> 
         order, sizes = np.lexsort((lengths, pieces)), np.bincount(pieces)
         places = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[pieces[order]]
         smaller = np.minimum(sizes[pieces[order]], sizes[pieces[ends[order]]])
-        starts = order[places < np.maximum(least, _BRIDGE_SHARE * smaller)]
+        starts = order[places < np.maximum(least, _BRIDGE_SHARE * smaller * (least > 1))]
         found.append(Links(starts, ends[starts], lengths[starts]))
         firmest = order[places == 0]
         joined = sparse.csr_array(

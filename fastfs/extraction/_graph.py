@@ -55,7 +55,7 @@ class GraphEmbedding(Embedding):
     @abstractmethod
     def _extend(self, Q: Any, rows: np.ndarray, distances: np.ndarray) -> np.ndarray: ...
 
-    def _bridges(self, rows: np.ndarray, closed_only: bool = False) -> Links:
+    def _bridges(self, rows: np.ndarray, least: int, closed_only: bool = False) -> Links:
         """Links between the graph's pieces, or between the groups that no link leads out of."""
         graph = directed(rows, np.ones(rows.shape))
         _, pieces = connected_components(graph, connection="strong" if closed_only else "weak")
@@ -72,7 +72,7 @@ class GraphEmbedding(Embedding):
         links = bridge(
             self._points.take(members),
             pieces,
-            max(self._k, self.n_components + 2),
+            least,
             Workers(self._workers.n_jobs),
         )
         return Links(members[links.starts], members[links.ends], links.lengths)
@@ -156,7 +156,8 @@ class Isomap(GraphEmbedding):
         )
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        bridges, landmarks = self._bridges(rows), self._landmarks
+        # One link keeps a piece its size, and more could cut a corner.
+        bridges, landmarks = self._bridges(rows, 1), self._landmarks
         graph = undirected(rows, distances + 1e-300, bridges, bridges.lengths + 1e-300)
         if landmarks is None:
             D = shortest_paths(graph, None, self._workers)
@@ -253,7 +254,7 @@ class LaplacianEigenmaps(GraphEmbedding):
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         self._gamma = self.gamma or 1 / np.mean(distances**2)
-        bridges, weights = self._bridges(rows), self._weigh(distances)
+        bridges, weights = self._bridges(rows, max(self._k, 2)), self._weigh(distances)
         W = undirected(rows, weights, bridges, np.full(len(bridges.starts), weights.mean()))
         roots = np.sqrt(W.sum(axis=1))
         normalised = W.copy()

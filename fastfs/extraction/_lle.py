@@ -91,7 +91,11 @@ class LLE(GraphEmbedding):
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         n, k = rows.shape
-        bridges, centres, members = self._bridges(rows, closed_only=True), np.arange(n), rows
+        bridges, centres, members = (
+            self._bridges(rows, max(k, 2), closed_only=True),
+            np.arange(n),
+            rows,
+        )
         if self.method == "ltsa":  # here a patch holds only its members, so the row must be one
             lonely = np.flatnonzero(np.bincount(rows.ravel(), minlength=n) == 0)
             centres, members = np.concatenate([centres, lonely]), np.vstack([members, rows[lonely]])
