@@ -20,7 +20,8 @@ methods = [
 figure, axes = plt.subplots(2, 3, figsize=(11, 6), layout="constrained")
 for method, ax in zip(methods, axes.flat, strict=True):
     Z = method.fit_transform(X, y)
-    title = f"{type(method).__name__}: trustworthiness {fastfs.embedding_quality(X, Z).trustworthiness:.2f}"
+    trust = fastfs.embedding_quality(X, Z).trustworthiness
+    title = f"{type(method).__name__}: trustworthiness {trust:.2f}"
     fastfs.plot.embedding(Z, y, ax=ax).set(xticks=[], yticks=[], xlabel="", ylabel="")
     ax.set_title(title, fontsize=10)
     print(title)

@@ -155,6 +155,7 @@ def test_joblib_spreads_calls_over_the_cluster(client, tmp_path):
             *ff.permutation_test(noted, X, Y, 5).pvalues,
         ]
 
+    client.wait_for_workers(2)
     with joblib.parallel_config("dask", client=client):
         spread = run()
     assert {path.name for path in tmp_path.iterdir()} - {str(os.getpid())}

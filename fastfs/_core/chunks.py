@@ -80,23 +80,23 @@ def reduce_rows(
 
 
 def _apply(
-    function: Callable[[Any], Any], columns: Any, blank: np.ndarray, chunk: Any
+    function: Callable[[Any], Any], as_given: Any, blank: np.ndarray, chunk: Any
 ) -> np.ndarray:
     if not len(chunk):
         return blank
-    return np.asarray(_on_one_thread(function, chunk if columns is None else columns(chunk)))
+    return np.asarray(_on_one_thread(function, as_given(chunk)))
 
 
 def map_rows(X: Any, function: Callable[[Any], Any]) -> Any:
     """A lazy array of ``function`` on each chunk. One row of zeros shows its width and dtype."""
     import dask.array
 
-    as_given: Any = None
-    if hasattr(X, "to_dask_array"):
-        as_given = functools.partial(type(X._meta), columns=X.columns)
+    frame = hasattr(X, "to_dask_array")
+    container: Any = type(X._meta) if frame else np.asarray
+    as_given = functools.partial(container, **({"columns": X.columns} if frame else {}))
     X = lazy_array(X)
     row = np.zeros((1, X.shape[1]), X.dtype)
-    blank = np.asarray(function(row if as_given is None else as_given(row)))[:0]
+    blank = np.asarray(function(as_given(row)))[:0]
     return dask.array.map_blocks(
         functools.partial(_apply, function, as_given, blank),
         X,

@@ -1,6 +1,7 @@
 """The one thread pool, which drives serial kernels over blocks of work."""
 
 import functools
+import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -49,6 +50,7 @@ def _shared() -> _Shared:
 
 @functools.cache
 def _blas_libraries() -> threadpoolctl.ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # it brings a BLAS of its own
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 

@@ -109,7 +109,7 @@ class Centred:
             return out if self.scale is None else out * self.scale[:, None]
         out = np.zeros((U.shape[1], p))
         raw = self.mild and self.X.dtype == np.float64
-        height, width = self._tile(U.shape[1])
+        height, width = self._tile(U.shape[1], _TASK_CELLS if raw else _CACHED_CELLS)
 
         def multiply(task: tuple[slice, slice]) -> tuple[slice, np.ndarray]:
             span, columns = task
@@ -173,12 +173,12 @@ class Centred:
             self.X, partial(_on_chunk, blank, method, shared), combine, self.codes, by_row
         )
 
-    def _tile(self, k: int) -> tuple[int, int]:
+    def _tile(self, k: int, cells: int = _CACHED_CELLS) -> tuple[int, int]:
         """A block's shape: cache-sized and long in memory order, unless the product dominates."""
         n, p = self.shape
-        cells = _CACHED_CELLS * (1 if k < 64 else 8)
+        cells = max(cells, _CACHED_CELLS * (1 if k < 64 else 8))
         by_column = self.X.strides[0] < self.X.strides[1]
-        width = min(p, cells // min(n, 512 if by_column or k >= 64 else 64))
+        width = min(p, cells // min(n, cells // (128 if by_column else 1024)))
         return cells // width, width
 
     def _cost(self, k: int) -> float:

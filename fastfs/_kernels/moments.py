@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.jit import helper, kernel
-from fastfs._kernels.simd import LANES, add, item, load, mul, splat, store
+from fastfs._kernels.simd import LANES, add, item, load, mul, prefetch, splat, store
 
 WIDTH = LANES // 2  # float64 lanes; blocks are padded to a multiple of this
 
@@ -67,6 +67,9 @@ def add_rows(
         if by_column:
             for j in range(p):
                 column = X[first:, j]
+                ahead = 3 * X.strides[1] + some[0] * X.itemsize  # the hardware cannot guess a jump
+                for offset in range(0, len(some) * X.itemsize, 64):
+                    prefetch(column, ahead + offset)
                 for r in range(len(some)):
                     block[r, j] = column[np.uint64(some[r])]
         for r in range(len(some)):

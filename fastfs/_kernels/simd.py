@@ -249,3 +249,18 @@ def count_bits(_: Any, word: Any) -> Any:
 def lowest_bit(_: Any, word: Any) -> Any:
     """The position of the lowest set bit of a non-zero word."""
     return types.int64(types.int64), lambda c, builder, s, a: builder.cttz(a[0], ir.IntType(1)(1))
+
+
+@_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start fetching the byte at this offset from the array's start. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        place = builder.add(builder.ptrtoint(data, args[1].type), args[1])
+        options = [ir.IntType(32)(value) for value in (0, 2, 1)]  # to read, into level 2, as data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(o.type for o in options)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch")
+        builder.call(function, [builder.inttoptr(place, cgutils.voidptr_t), *options])
+
+    return types.void(array, types.intp), emit

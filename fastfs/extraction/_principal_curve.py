@@ -168,10 +168,10 @@ class PrincipalCurve(Extractor):
         maps = [sample @ principal_frame(read_table(sample), 2, few.workers, masses)[1].T]
         if len(sample) > 30:
             # Local means pull stray rows in, which could otherwise link two turns of a coil.
-            others = Index(sample, few.workers).among_themselves(8)[0]
-            thinned = sum((sample[rows] for rows in others.T), sample) / 9
+            others = Index(sample, few.workers).among_themselves(6)[0]
+            thinned = sum((sample[rows] for rows in others.T), sample) / 7
             with warnings.catch_warnings(action="ignore", category=UserWarning):
-                maps.append(Isomap(n_landmarks=30, n_jobs=1).fit(thinned).embedding_)
+                maps.append(Isomap(n_neighbors=5, n_landmarks=30, n_jobs=1).fit(thinned).embedding_)
         if not self.closed:
             return [plane[:, 0] for plane in maps]
         return [
