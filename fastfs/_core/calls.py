@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import joblib
+from sklearn.base import clone
 
 from fastfs._core.progress import progress_bar
 from fastfs._core.threads import count_threads
@@ -45,3 +46,17 @@ class Caller:
                     results.append(result)
                     advance()
         return results
+
+
+def seeded_clone(selector: Any, seed: int, task: str) -> Any:
+    """A copy whose draws are fixed, and whose task does not depend on which rows it is shown."""
+    selector = clone(selector)
+    params = selector.get_params()
+    settings: dict[str, Any] = {
+        name: seed
+        for name, value in params.items()
+        if name.endswith("random_state") and value is None
+    }
+    if params.get("task") == "auto" and not {"criterion", "estimator"} & set(params):
+        settings["task"] = task
+    return selector.set_params(**settings)

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,6 +36,7 @@ class Estimator(BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
     _takes_missing: ClassVar[bool] = False
     _takes_chunks: ClassVar[bool] = False  # fits a Dask collection where it lies
+    _nests: ClassVar[bool] = False  # a smaller size gives the leading part of a larger one
     _takes_text: ClassVar[bool] = False
     _needs_y: ClassVar[bool] = False
 
@@ -52,7 +54,9 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("$shared", cls._shared_doc)
+        if cls.__doc__:
+            shared = inspect.cleandoc(cls._shared_doc)
+            cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("$shared", shared)
         for name in cls._by_row:
             if hasattr(cls, name) and not hasattr(getattr(cls, name), "keeps_dask_lazy"):
                 setattr(cls, name, _keep_dask_lazy(name, getattr(cls, name)))

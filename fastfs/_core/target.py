@@ -1,6 +1,5 @@
 """Reading y and sample weights, and telling classes from a quantity."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from fastfs._core.cells import factorize, is_missing, read_cells
 from fastfs._core.chunks import is_lazy
+from fastfs._core.notices import warn
 from fastfs._core.table import is_frame, read_series
 
 _MOST_CLASSES_BY_VALUE = 20
@@ -98,7 +98,7 @@ def _one_column(y: Any) -> tuple[np.ndarray, bool]:
         cells = np.asarray(y, dtype=object)  # keeps a NaN among strings a NaN
     if cells.ndim == 2 and cells.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=5)
+        warn(message, DataConversionWarning, stacklevel=5)
         cells = cells[:, 0]
     if cells.ndim != 1:
         raise ValueError(f"y should be a 1d array, got an array of shape {cells.shape} instead.")

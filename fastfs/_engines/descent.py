@@ -112,14 +112,19 @@ class Loss(ABC):
         """(X - means).T @ each row of ``residuals``."""
         return self.Z.transposed_times(residuals.T).T
 
-    def gather(self, columns: np.ndarray) -> Any:
-        """Dense columns centred, or sparse ones as they are."""
-        if sparse.issparse(self.X):
-            return sparse.csc_array(self.Z.raw_columns(columns), dtype=np.float64)
-        require_memory(
-            24 * self.X.shape[0] * len(columns), "The working set", "Use a larger alpha."
-        )
-        return self.Z.columns(columns)
+    def gather(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
+        """Some columns, and the means taken off them. Of sparse ones, only full ones lose it."""
+        n, means = self.X.shape[0], self.means[columns]
+        if not sparse.issparse(self.X):
+            require_memory(24 * n * len(columns), "The working set", "Use a larger alpha.")
+            return self.Z.columns(columns), means
+        gathered = sparse.csc_array(self.Z.raw_columns(columns), dtype=np.float64)
+        taken = means * (np.diff(gathered.indptr) > n / 2)
+        if taken.any():
+            gathered = sparse.csc_array(
+                gathered - sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(taken[None])
+            )
+        return gathered, taken
 
     @abstractmethod
     def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:

@@ -1,16 +1,16 @@
 """Top eigenpairs of a symmetric problem: dense, iterative or by shift and invert."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse import eye_array
+from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
+from fastfs._core.notices import warn
 from fastfs._core.threads import serial_blas
 
 _MAX_RESTARTS = 300
@@ -99,7 +99,7 @@ def top_by_products(
                 size, restarts = kept, restarts + 1
     if not converged:
         message = f"The eigensolver stopped at a residual of {residuals.max() / scale:.1e}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn(message, ConvergenceWarning, stacklevel=2)
     return values[:k].copy(), fix_signs(basis[:size].T @ np.ascontiguousarray(ritz[:, :k]))
 
 
@@ -129,7 +129,10 @@ def complete_basis(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 def _widest_level(M: Any) -> int:
     """The most nodes at one distance from the first. A factor has a dense block about that wide."""
-    return np.bincount(dijkstra(abs(M), indices=0, unweighted=True).astype(np.intp)).max()
+    graph = csr_array(
+        (np.ones(M.nnz), M.indices.astype(np.intc), M.indptr.astype(np.intc)), M.shape
+    )
+    return np.bincount(dijkstra(graph, indices=0, unweighted=True).astype(np.intp)).max()
 
 
 def bottom_eigenpairs(

@@ -58,14 +58,14 @@ class Squared(Loss):
             return
         columns = None
         if not self.whole:
-            self.columns = self.gather(coordinates)
+            self.columns, taken = self.gather(coordinates)
+            self.left = self.shift - taken  # the part of each mean that comes off implicitly
             if Quadratic.suits_columns(self.columns):
-                means = self.shift if sparse.issparse(self.columns) else np.zeros(len(coordinates))
                 one_class = np.zeros(len(coordinates), np.intp), self.weights[None], None
                 columns = (
                     *Quadratic.arrays(sparse.csc_array(self.columns)),
                     *one_class,
-                    means,
+                    self.left,
                     self.variances[coordinates],
                 )
         positive = np.full(len(coordinates), penalty.positive)
@@ -77,7 +77,7 @@ class Squared(Loss):
             return self.gram[self.coordinates[:, None], self.coordinates]
         rooted = self.columns * np.sqrt(self.weights)[:, None]
         gram = dense(rooted.T @ rooted)
-        return gram - np.outer(self.shift, self.shift) if sparse.issparse(rooted) else gram
+        return gram - np.outer(self.left, self.left) if self.left.any() else gram
 
     def solve(
         self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
@@ -93,9 +93,7 @@ class Squared(Loss):
         W = np.array([spread_over(solution, self.coordinates) for solution in solutions])
         if self.whole:
             return self.c - W @ self.gram[self.coordinates]
-        fitted = W @ self.columns.T
-        if sparse.issparse(self.columns):
-            fitted -= (W @ self.shift)[:, None]
+        fitted = W @ self.columns.T - (W @ self.left)[:, None]
         return self.correlate((self.y - fitted) * self.weights)
 
 
@@ -124,13 +122,13 @@ class Logistic(Loss):
         K, n = self.Y.shape
         self.coordinates, (columns, classes) = coordinates, np.divmod(coordinates, K)
         n_intercepts = K * self.fit_intercept
-        gathered, ones = self.gather(columns), np.ones((n, n_intercepts))
+        (gathered, taken), ones = self.gather(columns), np.ones((n, n_intercepts))
         self.shift = np.zeros((K, len(coordinates)))
         if sparse.issparse(gathered):
             self.columns = sparse.hstack([gathered, sparse.csc_array(ones)], format="csc")
         else:
             self.columns = np.vstack([gathered.T, ones.T]).T  # each column in one piece
-            self.shift[classes, np.arange(len(columns))] = self.means[columns]
+        self.shift[classes, np.arange(len(columns))] = taken
         # The Gram matrix would be new at each step, so sparse columns pay sooner here.
         thin = sparse.issparse(gathered) and gathered.nnz < 0.2 * n * len(columns)
         self.by_columns = thin or Quadratic.suits_columns(self.columns)

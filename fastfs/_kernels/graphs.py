@@ -106,8 +106,8 @@ def excess_ranks(products: Any, halves: Any, first: int, neighbours: Any) -> flo
         keys[first + i] = np.inf
         for neighbour in neighbours[i]:
             margin = 1e-13 * (halves[first + i] + halves[neighbour])
-            low, high, twice = keys[neighbour] - margin, keys[neighbour] + margin, 1
+            low, rank = keys[neighbour] - margin, 1
             for j in range(len(keys)):
-                twice += np.int64(keys[j] < low) + np.int64(keys[j] <= high)
-            total += max(twice / 2 - k, 0.0)
+                rank += keys[j] < low
+            total += max(rank - k, 0)
     return total

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import check_scoring
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import Pipeline
 
 from fastfs._core import folds
 from fastfs._core.calls import Caller
@@ -18,18 +20,9 @@ from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.design import standardised
 from fastfs.criteria._separability import read_target_for
+from fastfs.selection._subset import SubsetSelector
 
 _INNER_FOLDS = 3
-_RANKED = {"Relief", "ReliefF", "SURF", "MultiSURF", "MRMR", "PairSelector"}
-_NESTED = {
-    "PCA",
-    "LDA",
-    "KarhunenLoeve",
-    "KernelPCA",
-    "ClassicalMDS",
-    "Isomap",
-    "LaplacianEigenmaps",
-}
 _RULES = {
     **folds.RULES,
     "reducer": ESTIMATOR,
@@ -50,6 +43,8 @@ class DimensionCurve(NamedTuple):
 
 
 def _size_parameter(reducer: Any) -> str:
+    if isinstance(reducer, Pipeline):
+        return f"{reducer.steps[-1][0]}__{_size_parameter(reducer[-1])}"
     for name in ("n_features_to_select", "n_components", "k"):
         if name in reducer.get_params(deep=False):
             return name
@@ -74,14 +69,14 @@ class _Trial:
 
     def _supports(self, train: np.ndarray) -> list[np.ndarray]:
         """One fit serves all sizes where each subset holds the smaller ones."""
-        name, search = type(self.reducer).__name__, getattr(self.reducer, "search", None)
-        if name == "SubsetSelector" and search in ("forward", "backward"):
+        search = getattr(self.reducer, "search", None)
+        if isinstance(self.reducer, SubsetSelector) and search in ("forward", "backward"):
             history = self._fit(self.sizes[-1 if search == "forward" else 0], train).history_
             return [history[size]["subset"] for size in self.sizes]
         if isinstance(self.reducer, SelectKBest):
             scores = np.nan_to_num(self._fit(self.sizes[-1], train).scores_, nan=-np.inf)
             return [np.sort(np.argsort(scores, kind="stable")[-size:]) for size in self.sizes]
-        if name in _RANKED and self.reducer.threshold is None:
+        if getattr(self.reducer, "_nests", False) and self.reducer.threshold is None:
             ranking = self._fit(self.sizes[-1], train).ranking_
             return [np.flatnonzero(ranking <= size) for size in self.sizes]
         return [self._fit(size, train).get_support(indices=True) for size in self.sizes]
@@ -97,7 +92,7 @@ class _Trial:
                 kept = take_columns(values, columns)
                 yield take_rows(kept, train), take_rows(kept, test)
             return
-        nests = type(self.reducer).__name__ in _NESTED
+        nests = getattr(self.reducer, "_nests", isinstance(self.reducer, PCA))
         for size in self.sizes[-1:] if nests else self.sizes:
             reducer = self._fit(size, train)
             parts = [reducer.transform(take_rows(self.X, rows)) for rows in (train, test)]
@@ -135,7 +130,7 @@ def dimension_curve(
 
     Parameters
     ----------
-    reducer : selector or extractor
+    reducer : selector or extractor, or a pipeline that ends in one
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
     y : array of shape (n_samples,)
     sizes : list of int, optional
@@ -181,18 +176,16 @@ def dimension_curve(
             inner.append((train[seen], train[unseen]))
             owners.append(place)
     fewest = min(len(train) for train, _ in outer + inner)
+    if fewest < 2:
+        raise ValueError(f"{n} rows are too few for these folds. Try nested=False.")
     if sizes is None:
-        most = min(p, 100, fewest - 1 if parameter == "n_components" else p)
-        most = (
-            min(most, target.n_classes - 1)
-            if "LDA" in type(reducer).__name__ or "Discriminant" in type(reducer).__name__
-            else most
-        )
+        most = min(p, 100, fewest - 1 if parameter.endswith("n_components") else p)
+        most = min(most, target.n_classes - 1) if is_classifier(reducer) else most
         sizes = np.geomspace(1, max(most, 1), 12).round().astype(int)
     for size in sizes:
         integer(1).check("Each of sizes", size)
     sizes, design = np.unique(sizes), None
-    if not len(sizes) or (parameter != "n_components" and sizes[-1] > p):
+    if not len(sizes) or (not parameter.endswith("n_components") and sizes[-1] > p):
         raise ValueError(f"sizes must list counts from 1 to {p}.")
     if estimator is None:
         estimator = (KNeighborsClassifier if target.n_classes else KNeighborsRegressor)(

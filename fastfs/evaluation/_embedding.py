@@ -50,7 +50,7 @@ def embedding_quality(
     """Trustworthiness and continuity (Venna and Kaski 2001), from 0 to 1, and class accuracy.
 
     Trustworthiness falls when a row's neighbours in Z were far from it in X, and continuity when
-    its neighbours in X are far in Z. Rows at equal distance share their mean rank. Time is
+    its neighbours in X are far in Z. Rows at equal distance share their best rank. Time is
     O(n^2 (p + k)), and memory O(np).
 
     Parameters
@@ -74,7 +74,11 @@ def embedding_quality(
     EmbeddingQuality(trustworthiness=1.0, continuity=1.0, neighbor_accuracy=None)
     """
     check_params({"n_neighbors": n_neighbors, "n_jobs": n_jobs}, {"n_neighbors": integer(1)})
-    X, Z, workers = _read(X), _read(Z), Workers(n_jobs)
+    X, Z, workers = (
+        _read(X),
+        _read(np.reshape(np.asarray(Z), (-1, 1)) if np.ndim(Z) == 1 else Z),
+        Workers(n_jobs),
+    )
     n = X.shape[0]
     if Z.shape[0] != n:
         raise ValueError(f"X has {n} rows, but Z has {Z.shape[0]}.")

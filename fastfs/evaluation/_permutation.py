@@ -1,6 +1,5 @@
 """Which scores are more than chance."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +7,12 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from fastfs._core.calls import Caller
+from fastfs._core.calls import Caller, seeded_clone
 from fastfs._core.limits import require_memory
+from fastfs._core.notices import silence
 from fastfs._core.params import ESTIMATOR, Rule, check_params, integer
 from fastfs._core.table import as_container
 from fastfs._core.target import read_target
-from fastfs.evaluation._stability import seeded_clone
 
 _RULES = {"selector": ESTIMATOR | Rule(callable, "a function"), "n_permutations": integer(1)}
 
@@ -28,7 +27,7 @@ class PermutationTest(NamedTuple):
 def _scores(selector: Any, X: Any, y: np.ndarray, order: np.ndarray) -> np.ndarray:
     if not hasattr(selector, "fit"):
         return np.atleast_2d(selector(X, y[order]))[0]
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with silence():
         fitted = clone(selector).fit(X, y[order])
     for name in ("relevance_", "feature_importances_", "scores_"):
         if hasattr(fitted, name):

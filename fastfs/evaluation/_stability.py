@@ -1,14 +1,13 @@
 """Stability selection."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import check_random_state, get_tags
 
-from fastfs._core.calls import Caller
+from fastfs._core.calls import Caller, seeded_clone
+from fastfs._core.notices import silence
 from fastfs._core.params import ESTIMATOR, FRACTION, NONE, integer
 from fastfs._core.table import Table, as_container, read_table, take_rows
 from fastfs._core.target import read_target
@@ -16,23 +15,11 @@ from fastfs._engines.nominal import as_classes
 from fastfs.selection._base import ScoringSelector
 from fastfs.selection._lasso import LassoSelector
 
-
-def seeded_clone(selector: Any, seed: int, task: str) -> Any:
-    """A copy whose draws are fixed, and whose task does not depend on which rows it is shown."""
-    selector = clone(selector)
-    params = selector.get_params()
-    settings: dict[str, Any] = {
-        name: seed
-        for name, value in params.items()
-        if name.endswith("random_state") and value is None
-    }
-    if params.get("task") == "auto" and not {"criterion", "estimator"} & set(params):
-        settings["task"] = task
-    return selector.set_params(**settings)
+_NARROW = 50
 
 
 def _select(selector: Any, X: Any, y: np.ndarray, rows: np.ndarray) -> tuple[Any, ...]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # not once for every half
+    with silence():  # not once for every half
         selector.fit(take_rows(X, rows), y[rows])
     support = selector.get_support()
     return (
@@ -50,8 +37,8 @@ class StabilitySelector(ScoringSelector):
     Parameters
     ----------
     selector : selector, optional
-        The default is :class:`LassoSelector` for sqrt(0.8 p) columns, with which a few false
-        choices at most are expected.
+        The default is :class:`LassoSelector`: cross-validated up to 50 columns, and beyond that
+        for sqrt(0.8 p) columns, with which a few false choices at most are expected.
     threshold : float, default=0.6
         The least frequency.
     n_features_to_select : int or float, optional
@@ -131,7 +118,9 @@ class StabilitySelector(ScoringSelector):
         count, random = self._count_wanted(p), check_random_state(self.random_state)
         table.require_finite(allow_missing=self.selector is not None)
         selector = (
-            LassoSelector(math.ceil(math.sqrt(0.8 * p))) if self.selector is None else self.selector
+            LassoSelector(math.ceil(math.sqrt(0.8 * p)) if p > _NARROW else None)
+            if self.selector is None
+            else self.selector
         )
         if not hasattr(selector, "get_support"):
             raise TypeError(f"selector must have get_support; {selector!r} does not.")

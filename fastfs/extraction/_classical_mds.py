@@ -57,6 +57,7 @@ class ClassicalMDS(Embedding):
     [[-2.0], [-1.0], [3.0]]
     """
 
+    _nests = True
     _looks_up = False
 
     def __init__(

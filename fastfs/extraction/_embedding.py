@@ -1,6 +1,5 @@
 """What the nonlinear extractors share: their training rows, landmarks and look-ups."""
 
-import warnings
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -9,6 +8,7 @@ from sklearn.utils import check_random_state
 
 from fastfs._core.chunks import CHUNK_CELLS
 from fastfs._core.limits import require_memory
+from fastfs._core.notices import warn
 from fastfs._core.params import NONE, integer, one_of
 from fastfs._core.table import Table
 from fastfs._core.threads import spans
@@ -150,7 +150,7 @@ def warn_of_lost_components(spectrum: Spectrum) -> None:
     if negative.any():
         share = abs(spectrum.values[negative]).sum() / abs(spectrum.values).sum()
         message = f"Dropped {negative.sum()} negative eigenvalue(s), {share:.1%} of those found."
-        warnings.warn(message, UserWarning, stacklevel=5)
+        warn(message, UserWarning, stacklevel=5)
 
 
 def blend_near(Z: np.ndarray, nearest: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Isomap and Laplacian eigenmaps, and what they share with LLE."""
 
-import warnings
 from abc import abstractmethod
 from typing import Any
 
@@ -9,6 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fastfs._core.limits import require_memory
+from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, one_of
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.eigen import bottom_eigenpairs, fix_signs
@@ -68,7 +68,7 @@ class GraphEmbedding(Embedding):
         message = (
             f"The neighbour graph has {len(labels)} pieces, now bridged by their shortest links."
         )
-        warnings.warn(message, UserWarning, stacklevel=6)
+        warn(message, UserWarning, stacklevel=6)
         links = bridge(
             self._points.take(members),
             pieces,
@@ -129,6 +129,8 @@ class Isomap(GraphEmbedding):
     >>> round(float(np.ptp(Z)), 2)
     5.0
     """
+
+    _nests = True
 
     def __init__(
         self,
@@ -226,6 +228,7 @@ class LaplacianEigenmaps(GraphEmbedding):
     True
     """
 
+    _nests = True
     _rules = {**Embedding._rules, "weights": one_of("binary", "heat"), "gamma": NONE | POSITIVE}
 
     def __init__(

@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.limits import require_memory
-from fastfs._core.params import POSITIVE, integer, one_of
+from fastfs._core.params import NONE, POSITIVE, integer, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
@@ -36,7 +36,9 @@ class GTM(Extractor):
     Parameters
     ----------
     shape : (int, int), default=(24, 24)
-    basis_shape : (int, int), default=(8, 8)
+    basis_shape : (int, int), optional
+        The grid of bumps. By default each side is sqrt(n) / 4, from 3 to 8, as few rows would
+        overfit more.
     basis_width : float, default=1.0
         The bumps' standard deviation, in units of their spacing.
     alpha : float, default=0.1
@@ -70,7 +72,7 @@ class GTM(Extractor):
 
     _rules = {
         "shape": SHAPE,
-        "basis_shape": SHAPE,
+        "basis_shape": NONE | SHAPE,
         "basis_width": POSITIVE,
         "alpha": POSITIVE,
         "projection": one_of("mean", "mode"),
@@ -81,7 +83,7 @@ class GTM(Extractor):
         self,
         shape: tuple[int, int] = (24, 24),
         *,
-        basis_shape: tuple[int, int] = (8, 8),
+        basis_shape: tuple[int, int] | None = None,
         basis_width: float = 1.0,
         alpha: float = 0.1,
         projection: str = "mean",
@@ -115,8 +117,9 @@ class GTM(Extractor):
         )
         self._mean, axes, variances, total = principal_frame(table, 3, Workers(self.n_jobs))
         self._unit = np.sqrt(total / p) or 1.0
-        self.grid_, self._centres = _square_grid(self.shape), _square_grid(self.basis_shape)
-        self._width = self.basis_width * 2 / max(max(self.basis_shape) - 1, 1)
+        bumps = self.basis_shape or (int(np.clip(round(np.sqrt(n) / 4), 3, 8)),) * 2
+        self.grid_, self._centres = _square_grid(self.shape), _square_grid(bumps)
+        self._width = self.basis_width * 2 / max(max(bumps) - 1, 1)
         basis, variances = self._basis(self.grid_), variances / self._unit**2
         self._weights = np.zeros((basis.shape[1], p))
         self._weights[-3:] = np.linalg.lstsq(

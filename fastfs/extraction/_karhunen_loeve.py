@@ -50,6 +50,7 @@ class KarhunenLoeve(LinearExtractor):
     ([[1.0, 0.0]], 1.0)
     """
 
+    _nests = True
     _rules = {
         "n_components": COMPONENTS,
         "matrix": one_of("second_moment", "covariance", "within", "class_means"),

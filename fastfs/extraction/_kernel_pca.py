@@ -66,6 +66,7 @@ class KernelPCA(Embedding):
     2
     """
 
+    _nests = True
     _rules = {
         **Embedding._rules,
         "n_components": NONE | integer(1),

@@ -1,11 +1,11 @@
 """Linear discriminant analysis."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from fastfs._core.notices import warn
 from fastfs._core.params import LIST, NONE, integer, number, one_of
 from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
@@ -61,6 +61,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
     ([0.9912, 0.0088], 0.98)
     """
 
+    _nests = True
     _rules = {
         "n_components": NONE | integer(1),
         "priors": NONE | LIST,
@@ -174,7 +175,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
             message = (
                 f"The class means span only {rank} direction(s); the other components are zero."
             )
-            warnings.warn(message, UserWarning, stacklevel=3)
+            warn(message, UserWarning, stacklevel=3)
         self.classes_, self.priors_, self.means_, self.mean_ = (
             classes,
             priors,

@@ -1,6 +1,5 @@
 """Multidimensional scaling by majorising the stress (SMACOF)."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.limits import require_memory
+from fastfs._core.notices import silence, warn
 from fastfs._core.params import one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
@@ -175,7 +175,7 @@ class MDS(Embedding):
                     if self._precomputed
                     else start
                 )
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with silence():
             classical = ClassicalMDS(
                 self.n_components, n_landmarks=None, metric=self.metric, n_jobs=self.n_jobs
             )
@@ -219,7 +219,7 @@ class MDS(Embedding):
                     return Z, stress
                 streak = 0 if small else streak + 1
         if stress > 1e-9 * problem.total:
-            warnings.warn(
+            warn(
                 f"MDS stopped at max_iter={self.max_iter}, with the stress still falling.",
                 ConvergenceWarning,
                 stacklevel=5,

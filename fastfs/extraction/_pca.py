@@ -61,6 +61,7 @@ class PCA(LinearExtractor):
     [0.925, 0.053]
     """
 
+    _nests = True
     _rules = {"n_components": COMPONENTS, "whiten": FLAG}
 
     def __init__(

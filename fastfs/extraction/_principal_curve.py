@@ -1,11 +1,11 @@
 """The principal curve of Hastie and Stuetzle."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fastfs._core.notices import silence
 from fastfs._core.params import FLAG, LIST, NONE, number, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
@@ -170,7 +170,7 @@ class PrincipalCurve(Extractor):
             # Local means pull stray rows in, which could otherwise link two turns of a coil.
             others = Index(sample, few.workers).among_themselves(6)[0]
             thinned = sum((sample[rows] for rows in others.T), sample) / 7
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
+            with silence():
                 maps.append(Isomap(n_neighbors=5, n_landmarks=30, n_jobs=1).fit(thinned).embedding_)
         if not self.closed:
             return [plane[:, 0] for plane in maps]

@@ -78,7 +78,8 @@ class Penalised(LinearModel):
     penalty_weights : array of shape (n_features,), optional
         A factor on each column's penalty: 0 leaves it free, and infinity excludes it.
     tol : float, default=1e-6
-        Stop when the duality gap is at most ``tol`` times the variance of y.
+        Stop when the duality gap is at most ``tol`` times the variance of y, which for
+        classes is half the Gini index.
     max_iter : int, default=1000
     n_jobs : int, optional"""
 
@@ -120,8 +121,8 @@ class Penalised(LinearModel):
             problem = self._problem(table, y, sample_weight, ratio)
             folds = folds or make_folds(self.cv, problem.target, groups)
             path = problem.path()
-            alphas = problem.grid(path, self.alphas, self.eps)
-            trials.append((problem, path, alphas, problem.fold_errors(alphas, folds)))
+            eps = self.eps or (1e-3 if several else None)  # several grids must be equally long
+            trials.append((problem, path, *problem.cross_validate(path, self.alphas, eps, folds)))
         problem, path, alphas, errors = min(trials, key=lambda trial: trial[3].mean(axis=1).min())
         self.alpha_, self.l1_ratio_ = (
             float(alphas[choose_alpha(errors, self.rule)]),

@@ -69,7 +69,8 @@ class LogisticLassoCV(Classifier, Penalised):
     alphas : int or list of float, default=50
         As in :func:`lasso_path`.
     eps : float, optional
-        The default is 1e-2 with more columns than rows, else 1e-3.
+        The default is 1e-2 with more columns than rows. Otherwise it is 1e-3, and the grid goes
+        on while the loss clearly falls.
     cv : int, splitter or list of splits, default=5
     rule : {"min", "1se"}, default="min"
         The alpha of least loss, or the largest within one standard error of it.

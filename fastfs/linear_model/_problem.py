@@ -1,6 +1,5 @@
 """A penalised problem as users state it: its options, its grid of alphas and its validation."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import special
 from sklearn.exceptions import ConvergenceWarning
 
+from fastfs._core.notices import warn
 from fastfs._core.params import FLAG, FRACTION, LIST, NONE, integer, is_integer, number, one_of
 from fastfs._core.table import Table, take_columns
 from fastfs._core.target import Target
@@ -76,6 +76,27 @@ class Problem:
         eps = eps or (1e-2 if self.table.shape[0] < self.table.shape[1] else 1e-3)
         return (path.alpha_max or 1e-15) * eps ** np.linspace(0, 1, alphas or 100)
 
+    def cross_validate(
+        self, path: Path, alphas: Any, eps: float | None, folds: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The grid and its errors. Left open on tall data, it goes on while the error falls."""
+        grid = self.grid(path, alphas, eps)
+        errors, step = self.fold_errors(grid, folds), grid[-1] / (grid[max(len(grid) - 2, 0)] or 1)
+        open_ended = (
+            eps is None and np.ndim(alphas) == 0 and self.table.shape[0] >= self.table.shape[1]
+        )
+        while open_ended and step < 1 and grid[-1] > 1e-9 * grid[0]:
+            means = errors.mean(axis=1)
+            if (
+                means.argmin() < len(grid) - 1
+                or means[-1] > means[-2] * step**0.03
+                or means[-1] < 1e-3 * means[0]
+            ):
+                break
+            more = grid[-1] * step ** np.arange(1, max(int(np.log(0.05) / np.log(step)), 1) + 1)
+            grid, errors = np.append(grid, more), np.vstack([errors, self.fold_errors(more, folds)])
+        return grid, errors
+
     def fold_errors(self, alphas: np.ndarray, folds: Any) -> np.ndarray:
         """The mean squared error or log loss on each fold's test rows, as (alphas, folds)."""
         n, y = self.table.shape[0], self.target.values
@@ -114,11 +135,21 @@ class Problem:
             worst = max(solutions, key=lambda solution: solution.gap)
             return weights[test] @ errors / weights[test].sum(), [worst], path.gap_wanted
 
+        if self.target.n_classes:  # no alpha can predict a class that the fold never saw
+            seen = [
+                np.bincount(y[train], weights[train], self.target.n_classes) > 0
+                for train, _ in folds
+            ]
+            folds = [
+                (train, test[known[y[test]]])
+                for (train, test), known in zip(folds, seen, strict=True)
+                if known.sum() > 1
+            ]
         folds = [
             (train, test) for train, test in folds if weights[train].any() and weights[test].any()
         ]
         if not folds:
-            raise ValueError("No fold has weight in both its parts. Check cv and sample_weight.")
+            raise ValueError("No fold has enough to train and test on. Check cv and sample_weight.")
         results = self.workers.map(
             validate, folds, 200.0 * self.table.values.size, blas=True, label="folds"
         )
@@ -141,7 +172,7 @@ def choose_alpha(errors: np.ndarray, rule: str) -> int:
 def warn_unless_converged(solutions: list[Solution], gap_wanted: float) -> None:
     worst = max(solutions, key=lambda solution: solution.gap)
     if worst.gap > gap_wanted:
-        warnings.warn(
+        warn(
             f"The solver ran out of iterations at alpha={worst.alpha:.3g}, with a duality gap of "
             f"{worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise max_iter or tol.",
             ConvergenceWarning,

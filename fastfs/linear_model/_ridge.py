@@ -1,6 +1,5 @@
 """Ridge regression, and its leave-one-out errors from one decomposition."""
 
-import warnings
 from contextlib import nullcontext
 from typing import Any, Self
 
@@ -9,11 +8,12 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.exceptions import ConvergenceWarning
 
+from fastfs._core.limits import require_memory
+from fastfs._core.notices import warn
 from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._core.threads import serial_blas, spans
-from fastfs._engines.axes import axes_of_products
 from fastfs._engines.losses import Squared
 from fastfs.linear_model._base import Regressor
 from fastfs.linear_model._problem import read_alphas
@@ -51,17 +51,39 @@ def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
     return products, roots
 
 
-def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray:
-    """(A + alpha I)^-1 b; if that is singular, the solution of least length."""
+def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
+    """(A + alpha I)^-1 b, or None if that is too near singular."""
     shifted = A.copy()
     shifted.flat[:: len(A) + 1] += alpha
     with serial_blas() if 50 < len(A) < 1500 else nullcontext():  # too small to wake threads for
         factor, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
-    if not failed and (factor.diagonal() ** 2 > 1e-13 * A.diagonal()).all():
-        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
-    values, vectors = np.linalg.eigh(A)
-    real = values > 1e-14 * values[-1]
-    return vectors[:, real] @ (b @ vectors[:, real] / (values[real] + alpha))
+    if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
+        return None
+    return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+
+
+def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Leave-one-out errors and weights from X itself, where its products would lose the answer."""
+    require_memory(
+        32 * np.prod(loss.Z.shape, dtype=float),
+        "Ridge on columns this unlike",
+        "Standardise them, or raise alpha.",
+    )
+    roots = np.sqrt(loss.weights)
+    U, singular, Vt = np.linalg.svd(
+        loss.Z.columns(slice(None)) * roots[:, None], full_matrices=False
+    )
+    real = singular > 1e-14 * singular[0]
+    U, singular, Vt = U[:, real], singular[real, None], Vt[real]
+    along, lost = (roots * loss.y @ U)[:, None], alphas / (singular**2 + alphas)
+    residuals, unexplained = U @ (lost * along), U**2 @ lost
+    if len(singular) + loss.fit_intercept < np.count_nonzero(
+        roots
+    ):  # else the rows are fitted whole
+        residuals += (roots * loss.y)[:, None] - U @ along
+        unexplained += (1 - (U**2).sum(axis=1) - loss.fit_intercept * loss.weights)[:, None]
+    errors = ((residuals / np.maximum(unexplained, 1e-150)) ** 2)[roots > 0].sum(axis=0)
+    return errors, lambda best: (along * singular / (singular**2 + alphas))[:, best] @ Vt
 
 
 class Ridge(_Ridge):
@@ -111,12 +133,16 @@ class Ridge(_Ridge):
         direct = table.is_lazy or min(table.shape) <= (200 if table.is_sparse else _MOST_DIRECT)
         loss, total = self._prepare(table, y, sample_weight, direct)
         alpha, p = self.alpha / total, table.shape[1]
-        if loss.whole:
-            return self._store(table, loss, _solve(loss.gram, loss.c, alpha))
         if direct:
-            products, roots = _row_products(loss)
-            dual = roots * _solve(products, roots * loss.y, alpha)
-            return self._store(table, loss, loss.correlate(dual[None])[0])
+            if loss.whole:
+                w = _solve(loss.gram, loss.c, alpha)
+            else:
+                products, roots = _row_products(loss)
+                dual = _solve(products, roots * loss.y, alpha)
+                w = None if dual is None else loss.correlate((roots * dual)[None])[0]
+            return self._store(
+                table, loss, _by_svd(loss, np.array([alpha]))[1](0) if w is None else w
+            )
 
         def multiply(w: np.ndarray) -> np.ndarray:
             return loss.correlate(loss.Z.times(w[:, None]).T * loss.weights)[0] + alpha * w
@@ -125,7 +151,7 @@ class Ridge(_Ridge):
             LinearOperator((p, p), multiply, dtype=np.float64), loss.c, rtol=self.tol
         )
         if unfinished:
-            warnings.warn(
+            warn(
                 "Conjugate gradients did not converge. Raise alpha.",
                 ConvergenceWarning,
                 stacklevel=2,
@@ -180,19 +206,19 @@ class RidgeCV(_Ridge):
         table = self._start_fit(X)
         alphas = read_alphas(self.alphas)
         loss, total = self._prepare(table, y, sample_weight, True)
-        errors, weights_at = (self._tall if loss.whole else self._wide)(
-            loss, alphas / total, sample_weight is None
-        )
+        # Eigenvalues of products are good to 1e-16 of the largest, which alpha must far exceed.
+        safe = alphas[-1] / total > 1e-11 * loss.variances.sum()
+        route = _by_svd if not safe else self._tall if loss.whole else self._wide
+        errors, weights_at = route(loss, alphas / total)
         best = int(np.nanargmin(errors))
         self.alphas_, self.mse_path_ = alphas, errors
         self.alpha_, self.best_score_ = float(alphas[best]), -float(errors[best])
         return self._store(table, loss, weights_at(best))
 
-    def _tall(self, loss: Squared, alphas: np.ndarray, unweighted: bool) -> tuple[np.ndarray, Any]:
+    def _tall(self, loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         n, p = loss.Z.shape
-        values, axes = axes_of_products(loss.gram * n, p, loss.Z if unweighted else None)
-        real = values > (1e-24 if unweighted else 1e-14) * values[0]
-        axes, inverses = axes[:, real], 1 / (values[real, None] / n + alphas)
+        values, axes = np.linalg.eigh(loss.gram)
+        inverses = 1 / (values[:, None].clip(0) + alphas)
         solutions = (loss.c @ axes)[:, None] * inverses
 
         def errors_of(rows: slice) -> np.ndarray:
@@ -209,16 +235,14 @@ class RidgeCV(_Ridge):
         )
         return np.sum(errors, axis=0), lambda best: axes @ solutions[:, best]
 
-    def _wide(self, loss: Squared, alphas: np.ndarray, unweighted: bool) -> tuple[np.ndarray, Any]:
+    def _wide(self, loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         products, roots = _row_products(loss)
         if self.fit_intercept:  # move the intercept's direction clear of the rest, to drop it
             products -= (products.trace() or 1) * np.outer(roots, roots)
         values, vectors = (
             part[..., int(self.fit_intercept) :] for part in np.linalg.eigh(products)
         )
-        inverses = 1 / np.maximum(
-            values[:, None].clip(0) + alphas, 1e-14 * abs(values).max() + 1e-300
-        )
+        inverses = 1 / (values[:, None].clip(0) + alphas)
         duals = vectors @ ((roots * loss.y @ vectors)[:, None] * inverses)
         errors = ((duals / (vectors**2 @ inverses)) ** 2).sum(axis=0)
         return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]

@@ -1,6 +1,5 @@
 """What all selectors share: the mask, ``transform`` and ``summary``."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.chunks import is_lazy
 from fastfs._core.estimator import Estimator
+from fastfs._core.notices import warn
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
 from fastfs._core.table import Table, is_frame, read_table, take_columns
@@ -87,7 +87,7 @@ class ScoringSelector(Selector):
                 message = (
                     f"No column reaches threshold={threshold}; the best has {scores.max():.3g}."
                 )
-                warnings.warn(message, UserWarning, stacklevel=3)
+                warn(message, UserWarning, stacklevel=3)
         self._keep(table, order)
 
     def summary(self) -> Summary:
@@ -106,7 +106,7 @@ def _warn_of_row_counters(table: Table, columns: np.ndarray) -> None:
     first_steps = table.values[1, columns] - table.values[0, columns].astype(np.float64)
     counters = [j for j in columns[first_steps == 1] if (np.diff(table.values[:, j]) == 1).all()]
     if counters:
-        warnings.warn(
+        warn(
             f"Selected {table.describe(counters)}, which counts the rows. It can predict y only "
             "because the rows are sorted; drop it unless their order means something.",
             UserWarning,

@@ -1,12 +1,12 @@
 """Selection by the LASSO, in one step."""
 
-import warnings
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from fastfs._core import folds
+from fastfs._core.notices import warn
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
@@ -119,10 +119,8 @@ class LassoSelector(ScoringSelector):
             return np.sqrt(np.bincount(owners[places], (solution.values * spreads[places]) ** 2, p))
 
         if count is None:
-            self.alphas_ = problem.grid(path, 50, None)
-            self.loss_path_ = problem.fold_errors(
-                self.alphas_, folds.make_folds(self.cv, target, groups)
-            )
+            splits = folds.make_folds(self.cv, target, groups)
+            self.alphas_, self.loss_path_ = problem.cross_validate(path, 50, None, splits)
             solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:
@@ -140,7 +138,7 @@ class LassoSelector(ScoringSelector):
             wanted = (
                 f"{count} were asked for" if count else "cross-validation found none that helps"
             )
-            warnings.warn(
+            warn(
                 f"Only {n_used} column(s) get a weight from the LASSO; {wanted}.",
                 UserWarning,
                 stacklevel=2,

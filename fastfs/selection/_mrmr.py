@@ -61,6 +61,7 @@ class MRMR(ScoringSelector):
     [0, 2]
     """
 
+    _nests = True
     _rules = {
         "method": one_of("mid", "miq", "jmi", "cmim"),
         "discretize": one_of("auto") | DISCRETIZE,

@@ -60,6 +60,7 @@ class PairSelector(ScoringSelector):
     [20, 250]
     """
 
+    _nests = True
     _rules = {"n_bins": integer(2), "max_pairs": integer(1)}
     _takes_missing = True
 

@@ -53,6 +53,7 @@ class Problem:
 class ReliefBase(ScoringSelector):
     """Reads the table, draws the targets and keeps the best columns."""
 
+    _nests = True
     _rules = {"n_targets": NONE | COUNT_OR_FRACTION}
     _takes_sparse = _takes_missing = True
     _shared_doc = SHARED_DOC

@@ -1,7 +1,6 @@
 """What the selectors that search over subsets share."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core import folds
+from fastfs._core.notices import warn
 from fastfs._core.params import (
     COUNT_OR_FRACTION,
     LIST,
@@ -174,7 +174,7 @@ class SearchSelector(Selector):
                 result = search()
             except OutOfBudget:
                 message = "The search ran out of its budget, so this is the best subset so far."
-                warnings.warn(message, ConvergenceWarning, stacklevel=3)
+                warn(message, ConvergenceWarning, stacklevel=3)
         result = result or walk.winner() or walk.make_do()
         if result[0] == -np.inf:
             raise ValueError(

@@ -1,3 +1,6 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +12,8 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.manifold import trustworthiness
 from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastfs
 from fastfs import (
@@ -151,4 +155,24 @@ def test_embedding_quality(form, rng):
         found[:2], [trustworthiness(X, Z, n_neighbors=7), trustworthiness(Z, X, n_neighbors=7)]
     )
     assert 0.9 < found.neighbor_accuracy < 1
-    assert fastfs.embedding_quality(X, np.zeros((333, 1))).continuity < 0.6
+    assert fastfs.embedding_quality(X, np.zeros((333, 1))).trustworthiness < 0.7
+    assert embedding_quality(X > 0, X > 0)[:2] == (1, 1)
+
+
+def test_a_pipeline_as_the_reducer():
+    assert (
+        dimension_curve(make_pipeline(StandardScaler(), PCA()), *WINE, sizes=[3]).nested_score > 0.9
+    )
+
+
+def test_default_stability_on_a_narrow_table_leaves_the_warning_filters_alone(rng):
+    X, before = rng.normal(size=(300, 10)), list(warnings.filters)
+    with ThreadPoolExecutor(3) as pool:
+        fits = list(
+            pool.map(
+                lambda _: StabilitySelector(n_subsamples=5, n_jobs=1).fit(X, X[:, :5].sum(axis=1)),
+                range(3),
+            )
+        )
+    assert all(fit.get_support(indices=True).tolist() == [0, 1, 2, 3, 4] for fit in fits)
+    assert warnings.filters == before

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs
+from sklearn.model_selection import ShuffleSplit, cross_val_score
 
 from fastfs import GTM, PCA, SOM, PrincipalCurve
 from tests.estimators import neighbour_errors
@@ -32,7 +33,11 @@ def test_batch_som_follows_its_equations(topology, rng):
     assert_allclose(som.codebook_, codebook, atol=1e-10)
     apart = cdist(X, codebook)
     first, second = apart.argsort(axis=1)[:, :2].T
-    assert som.quantization_error_ == pytest.approx(apart.min(axis=1).mean())
+    assert (
+        som.quantization_error_
+        == som.quantization_error(X)
+        == pytest.approx(apart.min(axis=1).mean())
+    )
     assert som.topographic_error(X) == np.mean(grid_squares(som)[first, second] > 2.01)
     assert som.hits_.ravel().tolist() == np.bincount(first, minlength=20).tolist()
     assert_allclose(som.inverse_transform(som.transform(X)), codebook[som.predict(X)], atol=1e-10)
@@ -182,3 +187,7 @@ def test_a_circle_weights_and_a_given_start(rng):
 @pytest.mark.parametrize("p", [2, 10])
 def test_a_curve_does_not_wiggle_through_a_blob(p, rng):
     assert PrincipalCurve().fit(rng.normal(0, np.linspace(2, 1, p), (300, p))).df_ <= 6
+
+
+def test_default_gtm_does_not_overfit_a_small_table():
+    assert cross_val_score(GTM(), X_IRIS, cv=ShuffleSplit(3, random_state=0)).mean() > -3

@@ -264,7 +264,7 @@ def test_selector_reports_original_columns_and_never_pads(rng):
 
 
 def test_sparse_memory_follows_the_non_zeros(rng):
-    X = sparse.random_array((20_000, 100_000), density=1e-4, rng=rng, format="csr")
+    X = sparse.random_array((20_000, 100_000), density=1e-4, random_state=rng, format="csr")
     y = X[:, :50].sum(axis=1) + rng.normal(0, 0.01, 20_000)
     LassoSelector(2).fit(X[:, :200], y)
     tracemalloc.start()
@@ -272,3 +272,31 @@ def test_sparse_memory_follows_the_non_zeros(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20_000 * 100_000 * 8 / 200
+
+
+@pytest.mark.parametrize("shape", [(200, 4), (40, 100)])
+def test_ridge_beside_a_column_of_huge_units(shape, rng):
+    X = rng.normal(size=shape)
+    y, X[:, 2] = 2 * X[:, 0] + X[:, 1], 1.7e12 + rng.uniform(0, 3e10, len(X))
+    X[:, 3] = X[:, 2] + rng.uniform(0, 1000, len(X))
+    expected = linear_model.Ridge(solver="svd").fit(X, y).predict(X)
+    for model in (Ridge(), RidgeCV([1])):
+        assert_allclose(model.fit(X, y, np.ones(len(X))).predict(X), expected, atol=1e-3)
+
+
+def test_a_stray_label_and_a_sparse_offset_change_nothing(rng):
+    X = rng.normal(size=(100, 6))
+    y = (2 * X[:, 0] + X[:, 1] > 0).astype(int)
+    assert_allclose(
+        LogisticLasso().fit(sparse.csr_array(X + 1e9), y).coef_,
+        LogisticLasso().fit(X, y).coef_,
+        atol=1e-3,
+    )
+    y[X[:, 0].argmax()] = 2
+    with pytest.warns(UserWarning, match="least populated"):
+        assert LassoSelector().fit(X, y).support_[:2].all()
+
+
+def test_the_grid_goes_on_while_the_loss_falls():
+    X, y = load_wine(return_X_y=True)
+    assert LogisticLassoCV().fit(X, y).score(X, y) > 0.97

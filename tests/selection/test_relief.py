@@ -160,7 +160,7 @@ def test_turf_finds_a_pair_that_one_round_misses(data, rng):
 
 
 def test_sparse_input_is_not_densified(rng):
-    X = sparse.random_array((1000, 400_000), density=5e-5, rng=rng, format="csr")
+    X = sparse.random_array((1000, 400_000), density=5e-5, random_state=rng, format="csr")
     ReliefF().fit(X[:50, :50], np.arange(50) % 2)
     tracemalloc.start()
     ReliefF().fit(X, np.arange(1000) % 2)

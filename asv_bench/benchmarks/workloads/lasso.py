@@ -31,7 +31,7 @@ def correlated(n, p, order="F", dtype=np.float64):
 def scattered(n, p):
     rng = np.random.default_rng(0)
     X = sparse.random_array(
-        (n, p), density=0.002, format="csc", rng=rng, data_sampler=rng.standard_normal
+        (n, p), density=0.002, format="csc", random_state=rng, data_sampler=rng.standard_normal
     )
     return respond(sparse.csc_matrix(X), 200, rng)
 
