@@ -11,6 +11,7 @@ from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, to
 from fastfs._engines.moments import Moments, moments
 
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
+_STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
 
 
 def choose_route(X: Any, k: int | None) -> str:
@@ -37,8 +38,8 @@ def axes_of_products(
     if k < len(products):
         values, axes = top_eigenpairs(products, len(products))
     first = 0
-    while values[first] > 1e-26 * values[0] and values[-1] < _RELIABLE * values[first]:
-        first = int(np.argmax(values < _RELIABLE * values[first]))
+    while values[first] > 1e-26 * values[0] and values[-1] < _STEP * values[first]:
+        first = int(np.argmax(values < _STEP * values[first]))
         small = np.ascontiguousarray(axes[:, first:])
         values[first:], turn = top_eigenpairs(Z.projected_products(small), small.shape[1])
         axes[:, first:] = small @ turn

@@ -214,19 +214,17 @@ def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
 
 
 def project(
-    table: Table,
-    mean: np.ndarray | None,
-    directions: np.ndarray,
-    workers: Workers,
-    dtype: Any = None,
+    table: Table, mean: Any, directions: np.ndarray, workers: Workers, mild: bool
 ) -> np.ndarray:
-    """(X - mean) @ directions, for a user's table."""
+    """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
+    X, dtype = table.values, table.float_dtype
     if table.is_sparse:
         table.require_finite()
-    X, dtype = table.values, dtype or table.float_dtype
-    if mean is None and (table.is_sparse or X.dtype == dtype):
-        with np.errstate(invalid="ignore"):
-            out = X @ directions
+    if table.is_sparse or (mild and X.dtype == dtype):
+        with np.errstate(invalid="ignore", over="ignore"):
+            out = (X @ directions.astype(dtype, copy=False)).astype(dtype, copy=False)
+        if mean is not None:
+            out -= (mean @ directions).astype(dtype)
     else:
         centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
         out = Centred(X, centres, workers).times(directions, dtype)

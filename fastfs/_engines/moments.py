@@ -76,6 +76,12 @@ class Moments:
         return pooled / self.weights.sum()
 
     @property
+    def mild(self) -> bool:
+        """Every mean is within ten spreads of zero, so centring after a product loses little."""
+        within = self.within if self.kind == "diagonal" else self.within.diagonal()
+        return bool((self.mean**2 <= 100 * within).all())
+
+    @property
     def covariances(self) -> np.ndarray:
         """Each class's unbiased covariance, or its diagonal. It is 0 for a class of one row."""
         return (self.squares.T / np.where(self.weights > 1, self.weights - 1, np.inf)).T

@@ -41,6 +41,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 class LinearExtractor(Extractor):
     _takes_sparse = _takes_chunks = True
+    _mild = False
 
     mean_: np.ndarray
     components_: np.ndarray
@@ -59,9 +60,9 @@ class LinearExtractor(Extractor):
         return self.components_.T
 
     def _project(self, table: Table, directions: np.ndarray) -> np.ndarray:
-        return project(table, self.mean_, directions, self._workers)
+        return project(table, self.mean_, directions, self._workers, self._mild)
 
     def _map_back(self, Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
         X = Z @ rows.astype(Z.dtype, copy=False)
-        X += self.mean_
+        X += self.mean_.astype(X.dtype)
         return X

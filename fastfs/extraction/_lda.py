@@ -11,7 +11,7 @@ from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
 from fastfs._core.target import read_target
 from fastfs._engines.axes import principal_axes
-from fastfs._engines.centred import Centred, project
+from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs
 from fastfs._engines.moments import Moments, moments, table_moments
 from fastfs.extraction._base import LinearExtractor
@@ -189,7 +189,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         )
         with np.errstate(divide="ignore"):
             offsets = np.log(priors) - 0.5 * np.einsum("cj,jc->c", found.means - mean, solved)
-        binary = len(classes) == 2
+        binary, self._mild = len(classes) == 2, found.mild and self.n_pca is None
         self._weights = np.diff(solved) if binary else solved
         self._offsets = np.diff(offsets) if binary else offsets
         return self
@@ -211,7 +211,8 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log posterior up to a constant; for two classes, the log odds."""
-        table = self._read(self._new_rows(X))
-        scores = project(table, self.mean_, self._weights, self._workers, np.float64)
+        scores = self._project(self._read(self._new_rows(X)), self._weights).astype(
+            np.float64, copy=False
+        )
         scores += self._offsets
         return scores[:, 0] if scores.shape[1] == 1 else scores

@@ -32,8 +32,9 @@ class LinearModel(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         table = self._read(self._new_rows(X))
-        weights = np.atleast_2d(self.coef_).T.astype(np.float64)
-        return project(table, None, weights, self._workers, np.float64) + self.intercept_
+        scores = project(table, None, np.atleast_2d(self.coef_).T, self._workers, mild=True)
+        scores += np.asarray(self.intercept_, scores.dtype)
+        return scores
 
 
 class Regressor(RegressorMixin, LinearModel):
@@ -42,10 +43,7 @@ class Regressor(RegressorMixin, LinearModel):
 
     def predict(self, X: Any) -> np.ndarray:
         """X @ coef_ + intercept_."""
-        scores = self._scores(X).astype(
-            self.coef_.dtype if getattr(X, "dtype", None) == np.float32 else np.float64, copy=False
-        )
-        return scores[:, 0] if self.coef_.ndim == 1 else scores
+        return self._scores(X)[:, 0]
 
     def _set_weights(self, coefs: np.ndarray, intercepts: np.ndarray) -> None:
         self.coef_, self.intercept_ = coefs[0], float(intercepts[0])
@@ -57,7 +55,7 @@ class Classifier(ClassScores, ClassifierMixin, LinearModel):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log probability up to a constant; for two classes, the log odds."""
-        scores = self._scores(X)
+        scores = self._scores(X).astype(np.float64, copy=False)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _set_weights(self, coefs: np.ndarray, intercepts: np.ndarray) -> None:

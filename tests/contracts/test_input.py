@@ -170,7 +170,7 @@ def test_sparse_equals_dense_or_is_refused(cls, form):
 @over()
 def test_bad_input_is_named(cls):
     X, y = table()
-    infinite = pd.DataFrame(X, columns=NAMES)
+    infinite = pd.DataFrame(X.copy(), columns=NAMES)
     infinite.iloc[5, 2] = -np.inf
     cases = [(infinite, y, "infinity.*'a b'"), (X[:0], y[:0], "0 sample"), (X[:, 0], y, "2D")]
     if tags(cls).target_tags.required:
