@@ -91,7 +91,8 @@ def add_rows(
                 for j in range(p):
                     squares[j] += out[j] * out[j]
         if len(products):
-            _add_products(block, len(some), p, products)
+            for top in range(0, len(some), 64):  # so many rows' lines stay in the first-level cache
+                _add_products(block[top:], min(64, len(some) - top), p, products)
 
 
 @kernel
