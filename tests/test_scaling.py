@@ -92,10 +92,8 @@ def test_transforms_stay_lazy_and_fits_never_collect(cls):
     def refuse(block):
         raise AssertionError("computed")
 
-    unreadable, fitted = (
-        da.from_array(X, CHUNKS).map_blocks(refuse, meta=X[:0, :0]),
-        make(cls).fit(X[::4], Y[::4]),
-    )
+    unreadable = da.from_array(X, CHUNKS).map_blocks(refuse, meta=X[:0, :0])
+    fitted = make(cls).fit(X[::4], Y[::4])
     for name in {"transform", "predict"} & set(dir(fitted)):
         assert isinstance(getattr(fitted, name)(unreadable), da.Array)
         assert_close(

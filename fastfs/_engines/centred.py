@@ -105,7 +105,9 @@ class Centred:
                     )
                     @ U
                 )
-            out = sparse_times(self._by_column.T, U, self.workers) - self.centres.T @ sums
+            out = sparse_times(self._by_column.T, U, self.workers)
+            if self.centres.any():
+                out -= np.dot(self.centres.T, sums)
             return out if self.scale is None else out * self.scale[:, None]
         out = np.zeros((U.shape[1], p))
         raw = self.mild and self.X.dtype == np.float64

@@ -159,7 +159,7 @@ def bottom_eigenpairs(
         return ceiling - values, vectors
     # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
     factor = splu(
-        (M + shift * eye_array(n)).tocsc(),
+        (M + shift * eye_array(n, format="csr")).tocsr().T,
         permc_spec="MMD_AT_PLUS_A",
         diag_pivot_thresh=0,
         relax=1,

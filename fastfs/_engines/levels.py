@@ -203,10 +203,8 @@ def _sparse_levels(
 
     def cut(some: slice) -> None:
         starts = X.indptr[some.start : some.stop + 1].astype(np.int64)
-        entries, owners = (
-            slice(starts[0], starts[-1]),
-            np.repeat(np.arange(len(starts) - 1, dtype=np.uint16), np.diff(starts)),
-        )
+        entries = slice(starts[0], starts[-1])
+        owners = np.repeat(np.arange(len(starts) - 1, dtype=np.uint16), np.diff(starts))
         order = np.argsort(X.data[entries])
         order = order[np.argsort(owners[order], kind="stable")]
         ordered = binning.SortedColumns(

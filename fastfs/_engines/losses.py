@@ -11,6 +11,7 @@ from fastfs._engines.covariances import is_very_tall
 from fastfs._engines.descent import Loss, Penalty, Quadratic, Solution, spread_over
 from fastfs._engines.moments import table_moments
 from fastfs._engines.points import dense
+from fastfs._kernels.descent import ColumnSolver
 
 _WHOLE_COLUMNS = 500
 _FREE_SAFETY = 1e4  # as in the kernel
@@ -54,6 +55,7 @@ class Squared(Loss):
 
     def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
         self.coordinates, self.shift = coordinates, self.means[coordinates]
+        self.recent: list[tuple[float, np.ndarray]] = []
         if not len(coordinates):
             return
         columns = None
@@ -82,7 +84,14 @@ class Squared(Loss):
     def solve(
         self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> Solution:
+        if len(self.recent) == 2:
+            # The path is straight between its knots, so the last two points predict the next.
+            (far, before), (near, last) = self.recent
+            guess = last + (last - before) * min((near - alpha) / (far - near), 1)
+            self.quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
         w, gap, n_iter = self.quadratic.solve(l1, l2, tol, max_iter) if len(l1) else (l1, 0.0, 0)
+        if len(l1) and isinstance(self.quadratic.solver, ColumnSolver):
+            self.recent = [*(point for point in self.recent[-1:] if point[0] > alpha), (alpha, w)]
         return _solution(
             alpha, self.coordinates, w, np.array([self.y_mean - self.shift @ w]), gap, n_iter
         )
@@ -204,10 +213,8 @@ class Logistic(Loss):
         while True:
             loss, P = self._state
             residuals, spread = (self.Y - P) * self.weights, (P * (1 - P) + 1e-12) * self.weights
-            g, curvature = (
-                self._own_class(self.transposed, residuals),
-                self._own_class(self.squares, spread),
-            )
+            g = self._own_class(self.transposed, residuals)
+            curvature = self._own_class(self.squares, spread)
             before = loss + l1 @ abs(self.w) + l2 @ self.w**2 / 2
             gap = min(self._gap(P, g, l1, l2, curvature), before)  # no objective is below zero
             if gap <= tol or n_iter == min(max_iter, _NEWTON_STEPS):

@@ -25,7 +25,9 @@ def _suits_tree(X: Any) -> bool:
 class Index:
     """Rows made ready for searching. Results are (rows, distances), nearest first."""
 
-    def __init__(self, X: Any, workers: Workers) -> None:
+    def __init__(self, X: Any, workers: Workers, measure: bool = True) -> None:
+        """Without ``measure``, the rows may come in any order and the distances are void."""
+        self.measure = measure
         self.X, self.workers = X, workers
         self.tree: Any = None
         if _suits_tree(X):
@@ -99,7 +101,9 @@ class Index:
             rows = np.concatenate(
                 [found.rows[0, : len(found.targets), :k] for found in batches], dtype=np.intp
             )
-        distances = np.empty(rows.shape)
+        distances = np.zeros(rows.shape)
+        if not self.measure:
+            return rows, distances
 
         def measure(some: slice) -> None:
             sort_by_distance(left, right, some.start, rows[some], distances[some])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.table import Table
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.neighbours import Index
 from fastfs._kernels import graphs
 
@@ -65,8 +65,9 @@ def check_symmetric(A: np.ndarray) -> None:
     probe = (
         np.random.default_rng(0).standard_normal(len(A)).astype(np.result_type(A.dtype, np.float32))
     )
-    by_rows = A @ probe
-    if abs(by_rows - probe @ A).max() > 1e-4 * abs(by_rows).max():
+    with serial_blas():  # its threads would go on spinning through the fit
+        by_rows, by_columns = A @ probe, probe @ A
+    if abs(by_rows - by_columns).max() > 1e-4 * abs(by_rows).max():
         raise ValueError(
             "The precomputed matrix is not symmetric. Pass (X + X.T) / 2 if that is meant."
         )

@@ -81,11 +81,9 @@ class Shortlister:
         return range_space(profile_columns(table, self.workers), self.workers, self.squared)
 
     def shorten(self, values: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> Rows:
-        space, order, m = (
-            self.space(values, self.targets.values),
-            np.argsort(groups, kind="stable"),
-            len(self.targets.ids),
-        )
+        space = self.space(values, self.targets.values)
+        order = np.argsort(groups, kind="stable")
+        m = len(self.targets.ids)
         left, right = (
             space.pack(rows, self.workers, screening=True)
             for rows in (len(ids) + np.arange(m), order)

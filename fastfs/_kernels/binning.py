@@ -99,12 +99,10 @@ def cut_columns(
     n_levels: Any,
 ) -> None:
     """Give each entry its level, with missing values as one more."""
-    classes, counts, opens, level_of = (
-        scratch.entries[0],
-        scratch.entries[1],
-        scratch.entries[2],
-        scratch.entries[3],
-    )
+    classes = scratch.entries[0]
+    counts = scratch.entries[1]
+    opens = scratch.entries[2]
+    level_of = scratch.entries[3]
     for j in range(len(rules)):
         start, stop = columns.starts[j], columns.starts[j + 1]
         zeros = scratch.tallies[0]
@@ -123,11 +121,9 @@ def cut_columns(
                 n_zero += 1
         for e in range(stop - start):
             at = e if e < n_negative else e + n_zero
-            scratch.values[at], classes[at], counts[at] = (
-                columns.values[start + e],
-                columns.classes[start + e],
-                1,
-            )
+            scratch.values[at] = columns.values[start + e]
+            classes[at] = columns.classes[start + e]
+            counts[at] = 1
         n_entries = stop - start + n_zero
         n_present = n_entries - n_missing
 

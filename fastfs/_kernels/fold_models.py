@@ -52,10 +52,8 @@ def _vote(
             within &= within - 1
             place = np.uint64(found)
             while place > 0 and nearest[place - np.uint64(1)] > distances[j]:
-                nearest[place], rows[place] = (
-                    nearest[place - np.uint64(1)],
-                    rows[place - np.uint64(1)],
-                )
+                nearest[place] = nearest[place - np.uint64(1)]
+                rows[place] = rows[place - np.uint64(1)]
                 place -= np.uint64(1)
             nearest[place], rows[place] = distances[j], j
             found += found < k
@@ -117,11 +115,9 @@ def _add_log_likelihoods(model: Bayes, columns: Any, smoothing: float, out: Any)
     for column in columns:
         cells = model.test[column]
         for c in range(len(out)):
-            mean, variance, row = (
-                model.means[column, c],
-                model.variances[column, c] + smoothing,
-                out[c],
-            )
+            mean = model.means[column, c]
+            variance = model.variances[column, c] + smoothing
+            row = out[c]
             offset, factor = -0.5 * np.log(2 * np.pi * variance), -0.5 / variance
             for i in range(len(cells)):
                 row[i] += offset + factor * (cells[i] - mean) ** 2

@@ -29,11 +29,9 @@ def _at(array: np.ndarray, index: int) -> Any:
 def _count_tables(panels: Panels, i: int, panel: int, A: int, B: int, tables: Any) -> None:
     """Set vector (a B + b) C + c of ``tables``. Last levels follow by subtraction."""
     C, lane = len(panels.class_ends) - 1, i % LANES
-    ours, our_counts, their_counts = (
-        panels.words[i // LANES],
-        panels.counts[i // LANES],
-        panels.counts[panel],
-    )
+    ours = panels.words[i // LANES]
+    our_counts = panels.counts[i // LANES]
+    their_counts = panels.counts[panel]
     for c in range(C):
         for b in range(B):
             store(tables, (((A - 1) * B + b) * C + c) * LANES, _at(their_counts, b * C + c))
@@ -101,10 +99,8 @@ def _deviance(seen: Any, fitted: Any, A: int, B: int, C: int, needed: float) -> 
                 for v in range(n_inner):
                     first, want, have = u * outer + v * inner, 0.0, 0.0
                     for e in range(count):
-                        want, have = (
-                            want + item(seen, first + e * step),
-                            have + item(fitted, first + e * step),
-                        )
+                        want = want + item(seen, first + e * step)
+                        have = have + item(fitted, first + e * step)
                     factor = want / have if want > 0 else 0.0
                     for e in range(count):
                         fitted[np.uint64(first + e * step)] *= factor

@@ -132,6 +132,8 @@ def dense_diffs(
                 starts, counts = sets.starts[piece], sets.counts[piece]
                 for g in range(g0, min(g0 + BATCH, len(sets.targets))):
                     start, size, target = item(starts, g), item(counts, g), item(sets.targets, g)
+                    if size == 0 and 0 < piece < n_pieces - 1:
+                        continue
                     total, count = _sum_diffs(
                         slabs, slab, target, sets.members, start, start + size
                     )

@@ -29,10 +29,8 @@ def nearest_one(
             for i in range(i0, min(i0 + TILE, n_references)):
                 keys = load(tiles, i * TILE, TILE)
                 winner = simd.where(simd.less(keys, best), splat(np.int32(i), TILE), winner)
-                second, best = (
-                    simd.minimum(second, simd.maximum(keys, best)),
-                    simd.minimum(best, keys),
-                )
+                second = simd.minimum(second, simd.maximum(keys, best))
+                best = simd.minimum(best, keys)
         simd.store(out, j0, winner)
         simd.store(tiles, spare, best)
         simd.store(tiles, spare + TILE, second)

@@ -81,10 +81,8 @@ def mark_by_radius(
     """
     n, n_targets, hit_gap = len(right.ids), masks.shape[2], splat(rule.hit_gap, TILE)
     for t in range(n_targets):
-        total, squares = (
-            simd.total(load(moments, 32 * t, 16)),
-            simd.total(load(moments, 32 * t + 16, 16)),
-        )
+        total = simd.total(load(moments, 32 * t, 16))
+        squares = simd.total(load(moments, 32 * t + 16, 16))
         _set_radii(radii, t, total, squares, n, rule)
     targets, rounded = first_bits(n_targets), True
     while targets:
@@ -111,10 +109,8 @@ def mark_by_radius(
                         beyond = exact_distance(left, right, i0 + t, j0 + j) - radius
                         found |= np.int64(beyond > 0 if far else beyond < 0) << j
                         on_edge |= np.int64(abs(beyond) <= _RADIUS_ERROR * radius) << t
-                    masks[far, 0, t, w], masks[far, 1, t, w] = (
-                        found & others & hits,
-                        found & others & ~hits,
-                    )
+                    masks[far, 0, t, w] = found & others & hits
+                    masks[far, 1, t, w] = found & others & ~hits
         waiting = targets = on_edge if rounded and n < _FEW_ROWS else 0
         rounded = False
         while waiting:

@@ -26,10 +26,8 @@ class Cells(Evaluator):
     def _cells(self, columns: np.ndarray) -> np.ndarray:
         cells, n_cells = np.zeros(len(self.classes), np.intp), 1
         for j in columns:
-            cells, n_cells = (
-                cells * self.n_levels[j] + self.codes[j],
-                n_cells * int(self.n_levels[j]),
-            )
+            cells = cells * self.n_levels[j] + self.codes[j]
+            n_cells = n_cells * int(self.n_levels[j])
             if n_cells > len(cells):
                 cells = compact(cells)
                 n_cells = int(cells.max()) + 1

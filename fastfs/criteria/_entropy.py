@@ -103,11 +103,9 @@ class _Uncertainty(Evaluator):
 
     def _from_neighbours(self, columns: np.ndarray) -> float:
         distinct = {self._prepared(j).tobytes(): j for j in columns}.values()  # a copy adds nothing
-        nominal, workers, classes = (
-            self.nominal[list(distinct)],
-            self.data.workers,
-            self.data.classes,
-        )
+        nominal = self.nominal[list(distinct)]
+        workers = self.data.workers
+        classes = self.data.classes
         table = Table(
             np.column_stack([self._prepared(j) for j in distinct]),
             None,

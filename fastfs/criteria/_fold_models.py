@@ -58,11 +58,9 @@ class NeighbourModel(FoldModel):
         self.model = kernels.Neighbours(
             columns, np.array(test.T, np.float64, order="C"), slots, values, *options
         )
-        self.n_outputs, self.workers, self.cost = (
-            max(n_classes, 1),
-            workers,
-            len(test) * (100 + 0.1 * len(train)),
-        )
+        self.n_outputs = max(n_classes, 1)
+        self.workers = workers
+        self.cost = len(test) * (100 + 0.1 * len(train))
 
     def added(self, base: np.ndarray, groups: Groups) -> np.ndarray:
         n_test, n_padded = self.model.test.shape[1], self.model.train.shape[1]
@@ -129,16 +127,12 @@ class LinearModel(FoldModel):
         lost_dof: int,
         cutoff: float,
     ) -> None:
-        scaled, n = (
-            Scaled.of(read_table(train), y if n_classes else None, False, workers),
-            len(train),
-        )
+        scaled = Scaled.of(read_table(train), y if n_classes else None, False, workers)
+        n = len(train)
         found, self.scale, self.discriminates = scaled.found, scaled.scale, n_classes > 0
         if n_classes:
-            targets, self.offsets = (
-                ((found.means - found.mean) * scaled.scale).T,
-                np.log(found.priors),
-            )
+            targets = ((found.means - found.mean) * scaled.scale).T
+            self.offsets = np.log(found.priors)
         else:
             self.offsets = np.array([y.mean()])
             targets = scaled.source.Z.transposed_times((y - y.mean())[:, None] / n)

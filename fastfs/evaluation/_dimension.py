@@ -168,10 +168,8 @@ def dimension_curve(
     outer = folds.make_folds(cv, target, groups)
     inner, owners = [], []
     for place, (train, _) in enumerate(outer if nested else []):
-        part, part_groups = (
-            Target(target.values[train], target.classes),
-            None if groups is None else np.asarray(groups)[train],
-        )
+        part = Target(target.values[train], target.classes)
+        part_groups = None if groups is None else np.asarray(groups)[train]
         for seen, unseen in folds.make_folds(_INNER_FOLDS, part, part_groups):
             inner.append((train[seen], train[unseen]))
             owners.append(place)

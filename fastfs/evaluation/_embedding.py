@@ -30,11 +30,9 @@ def _read(X: Any) -> Any:
 
 def _kept(X: Any, neighbours: np.ndarray, workers: Workers) -> float:
     """1 less the scaled sum of how far beyond k these neighbours rank in X."""
-    (n, k), halves, columns = (
-        neighbours.shape,
-        squared_norms(X) / 2,
-        X.T.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X.T),
-    )
+    n, k = neighbours.shape
+    halves = squared_norms(X) / 2
+    columns = X.T.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X.T)
 
     def add_up(rows: slice) -> float:
         return excess_ranks(dense(X[rows] @ columns), halves, rows.start, neighbours[rows])
@@ -74,11 +72,9 @@ def embedding_quality(
     EmbeddingQuality(trustworthiness=1.0, continuity=1.0, neighbor_accuracy=None)
     """
     check_params({"n_neighbors": n_neighbors, "n_jobs": n_jobs}, {"n_neighbors": integer(1)})
-    X, Z, workers = (
-        _read(X),
-        _read(np.reshape(np.asarray(Z), (-1, 1)) if np.ndim(Z) == 1 else Z),
-        Workers(n_jobs),
-    )
+    X = _read(X)
+    Z = _read(np.reshape(np.asarray(Z), (-1, 1)) if np.ndim(Z) == 1 else Z)
+    workers = Workers(n_jobs)
     n = X.shape[0]
     if Z.shape[0] != n:
         raise ValueError(f"X has {n} rows, but Z has {Z.shape[0]}.")

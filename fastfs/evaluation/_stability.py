@@ -149,10 +149,8 @@ class StabilitySelector(ScoringSelector):
         frequencies = np.bincount(np.concatenate(supports), minlength=p) / len(jobs)
         by_chance = frequencies.mean() * (1 - frequencies.mean())
         variance = np.mean(frequencies * (1 - frequencies)) * len(jobs) / (len(jobs) - 1)
-        self.frequencies_, self.stability_ = (
-            frequencies,
-            float(1 - variance / by_chance) if by_chance else 1.0,
-        )
+        self.frequencies_ = frequencies
+        self.stability_ = float(1 - variance / by_chance) if by_chance else 1.0
         self.task_, self.discrete_features_ = target.task, table.nominal | nominal[0]
         self._keep_best(
             table, frequencies, np.lexsort((np.sum(rankings, axis=0), -frequencies)), count

@@ -87,11 +87,9 @@ class ClassicalMDS(Embedding):
             )
             spectrum = scale_distances(D, k, workers)
             warn_of_lost_components(spectrum)
-            self.eigenvalues_, self._means, self._projection = (
-                spectrum.values,
-                spectrum.means,
-                spectrum.projection(),
-            )
+            self.eigenvalues_ = spectrum.values
+            self._means = spectrum.means
+            self._projection = spectrum.projection()
             return spectrum.positions() if self._landmarks is None else self._place(points.D)
         X = points.X if self._landmarks is None else points.X[self._landmarks]
         found = moments(X, "diagonal", workers)

@@ -109,10 +109,8 @@ class Embedding(Extractor):
             return self._place(Q)
         hashes = hash_rows(Q)
         places = np.minimum(np.searchsorted(self._hashes, hashes), len(self._hashes) - 1)
-        Z, new = (
-            self.embedding_[self._hashed_rows[places]],
-            np.flatnonzero(self._hashes[places] != hashes),
-        )
+        Z = self.embedding_[self._hashed_rows[places]]
+        new = np.flatnonzero(self._hashes[places] != hashes)
         if len(new):
             Z[new] = self._place(Q if len(new) == len(Z) else Q[new])
         return Z

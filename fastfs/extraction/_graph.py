@@ -79,10 +79,8 @@ class GraphEmbedding(Embedding):
 
     def _place(self, Q: Any) -> np.ndarray:
         rows, distances = self._points.nearest(Q, self._k, self._workers)
-        blocks, cost = (
-            spans(len(rows), self._rows_at_once()),
-            1e7 * len(rows) / self._rows_at_once(),
-        )
+        blocks = spans(len(rows), self._rows_at_once())
+        cost = 1e7 * len(rows) / self._rows_at_once()
         Z = np.concatenate(
             self._workers.map(
                 lambda some: self._extend(Q[some], rows[some], distances[some]),
@@ -263,8 +261,9 @@ class LaplacianEigenmaps(GraphEmbedding):
         normalised = W.copy()
         normalised.data /= roots[W.indices] * np.repeat(roots, np.diff(W.indptr))
         laplacian = sparse.eye_array(len(roots), format="csr") - normalised
+        ceiling = 2 if self.n_features_in_ > 3 else None  # few dimensions always factorise well
         self.eigenvalues_, vectors = bottom_eigenpairs(
-            laplacian, roots, self.n_components, 1e-11, ceiling=2
+            laplacian, roots, self.n_components, 1e-11, ceiling
         )
         self.affinity_matrix_ = W
         return fix_signs(vectors / roots[:, None])

@@ -110,11 +110,9 @@ class KarhunenLoeve(LinearExtractor):
         order = np.argsort(-merit, kind="stable")
         kept = order[: k or count_for_share(merit[order], self.n_components, merit.sum())]  # type: ignore[arg-type]
         axes = axes[:, kept]
-        self.n_components_, self.components_, self.eigenvalues_ = (
-            len(kept),
-            axes.T.copy(),
-            values[kept],
-        )
+        self.n_components_ = len(kept)
+        self.components_ = axes.T.copy()
+        self.eigenvalues_ = values[kept]
         if codes is not None:
             self.separability_ = separability[kept]
 

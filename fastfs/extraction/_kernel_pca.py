@@ -182,11 +182,9 @@ class KernelPCA(Embedding):
             warn_of_lost_components(spectrum)
             kept = slice(self.n_components or max(int(spectrum.real.sum()), 1))
             self.eigenvalues_ = (spectrum.values * spectrum.real)[kept]
-            self._means, self._projection, Z = (
-                spectrum.means,
-                spectrum.projection()[:, kept],
-                spectrum.positions()[:, kept],
-            )
+            self._means = spectrum.means
+            self._projection = spectrum.projection()[:, kept]
+            Z = spectrum.positions()[:, kept]
         else:
             Z = self._embed_by_landmarks(X, landmarks)
         self.eigenvectors_ = Z / np.sqrt(np.where(self.eigenvalues_ > 0, self.eigenvalues_, 1))
@@ -215,10 +213,8 @@ class KernelPCA(Embedding):
             min(k, whitening.shape[1]),
         )
         self.eigenvalues_ = np.pad(values.clip(0), (0, k - len(values)))
-        self._means, self._projection = (
-            spectrum.means + shift,
-            np.pad(whitening @ turn, ((0, 0), (0, k - len(values)))),
-        )
+        self._means = spectrum.means + shift
+        self._projection = np.pad(whitening @ turn, ((0, 0), (0, k - len(values))))
         Z = self._place(X)
         signed = fix_signs(Z.copy())
         self._projection *= np.where((signed * Z).sum(axis=0) < 0, -1, 1)
@@ -249,10 +245,8 @@ class KernelPCA(Embedding):
             require_memory(
                 8 * m * (2 * m + self.n_features_in_), "The pre-image", "Set n_landmarks."
             )
-            K, X = (
-                self._kernel(self._anchors, self._anchors) + self._nearly_flat,
-                dense(self._basis),
-            )
+            K = self._kernel(self._anchors, self._anchors) + self._nearly_flat
+            X = dense(self._basis)
             K.flat[:: m + 1] += self.alpha
             mean = X.mean(axis=0)
             self._preimage = (

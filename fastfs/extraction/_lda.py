@@ -176,17 +176,13 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
                 f"The class means span only {rank} direction(s); the other components are zero."
             )
             warn(message, UserWarning, stacklevel=3)
-        self.classes_, self.priors_, self.means_, self.mean_ = (
-            classes,
-            priors,
-            found.means.copy(),
-            mean,
-        )
+        self.classes_ = classes
+        self.priors_ = priors
+        self.means_ = found.means.copy()
+        self.mean_ = mean
         self.n_components_, self.components_ = k, np.ascontiguousarray(directions[:, :k].T)
-        self.eigenvalues_, self.explained_variance_ratio_ = (
-            values[:k],
-            values[:k] / (values.sum() or 1),
-        )
+        self.eigenvalues_ = values[:k]
+        self.explained_variance_ratio_ = values[:k] / (values.sum() or 1)
         with np.errstate(divide="ignore"):
             offsets = np.log(priors) - 0.5 * np.einsum("cj,jc->c", found.means - mean, solved)
         binary, self._mild = len(classes) == 2, found.mild and self.n_pca is None

@@ -91,19 +91,15 @@ class LLE(GraphEmbedding):
 
     def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         n, k = rows.shape
-        bridges, centres, members = (
-            self._bridges(rows, max(k, 2), closed_only=True),
-            np.arange(n),
-            rows,
-        )
+        bridges = self._bridges(rows, max(k, 2), closed_only=True)
+        centres = np.arange(n)
+        members = rows
         if self.method == "ltsa":  # here a patch holds only its members, so the row must be one
             lonely = np.flatnonzero(np.bincount(rows.ravel(), minlength=n) == 0)
             centres, members = np.concatenate([centres, lonely]), np.vstack([members, rows[lonely]])
             members[n:, -1] = centres[n:]
-        blocks, cost = (
-            spans(len(centres), 2048),
-            1.0 * members.size * k * (k + self.n_features_in_ / 4),
-        )
+        blocks = spans(len(centres), 2048)
+        cost = 1.0 * members.size * k * (k + self.n_features_in_ / 4)
 
         def grams(some: slice) -> np.ndarray:
             return self._points.local_grams(self._points.as_queries(centres[some]), members[some])
@@ -120,13 +116,11 @@ class LLE(GraphEmbedding):
             M = residuals.T @ residuals
         else:
             if self.method == "ltsa":
-                patches, terms = (
-                    members,
-                    np.concatenate(
-                        self._workers.map(
-                            lambda some: self._off_tangent(grams(some)), blocks, 10 * cost
-                        )
-                    ),
+                patches = members
+                terms = np.concatenate(
+                    self._workers.map(
+                        lambda some: self._off_tangent(grams(some)), blocks, 10 * cost
+                    )
                 )
             else:
                 parts = self._workers.map(

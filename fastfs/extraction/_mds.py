@@ -124,11 +124,11 @@ class MDS(Embedding):
     def fit(self, X: Any, y: Any = None, weights: Any = None) -> Self:
         """Place the rows of X. ``weights`` is a symmetric matrix with one for each pair."""
         table = self._start_fit(X)
-        n, n_matrices = (
-            table.shape[0],
+        n = table.shape[0]
+        n_matrices = (
             2
             + 3 * (weights is not None or self.stress != "metric")
-            + 2 * (self.stress == "nonmetric"),
+            + 2 * (self.stress == "nonmetric")
         )
         require_memory(
             8 * n_matrices * n * n, f"MDS of {n:,} rows", "Fit on a sample and transform the rest."
@@ -183,10 +183,8 @@ class MDS(Embedding):
         problem = _Stress(D, weights if D.any() else None, self.stress == "nonmetric", workers)
         Z, stress = self._descend(problem, Z)
         self._points = points if isinstance(points, Coordinates) else None
-        self._curve, self.stress_ = (
-            None,
-            stress / (problem.total or 1) if self.stress == "sammon" else stress,
-        )
+        self._curve = None
+        self.stress_ = stress / (problem.total or 1) if self.stress == "sammon" else stress
         if problem.by_rank:
             problem.step(Z)
             d, fitted = pdist(Z), problem.disparities[problem.ranks]

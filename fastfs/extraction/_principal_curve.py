@@ -218,11 +218,9 @@ class PrincipalCurve(Extractor):
                 Z, weights, (arcs - low) / (high - low or 1), df, self.closed, Z.workers
             )
             arcs, squares = curves.project(Z, vertices, self.closed, Z.workers)
-            previous, error, length = (
-                error,
-                float(weights @ squares / weights.sum()),
-                curves.arc_lengths(vertices)[-1],
-            )
+            previous = error
+            error = float(weights @ squares / weights.sum())
+            length = curves.arc_lengths(vertices)[-1]
             advance()
             if abs(previous - error) <= self.tol * error + 1e-14 * length**2:
                 break
@@ -240,10 +238,8 @@ class PrincipalCurve(Extractor):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points at these arc lengths: wrapped if the curve is closed, else straight on."""
         Z = self._read_components(X)
-        arcs, wanted = (
-            curves.arc_lengths(self._vertices),
-            Z[:, 0] % (self.length_ or 1) if self.closed else Z[:, 0],
-        )
+        arcs = curves.arc_lengths(self._vertices)
+        wanted = Z[:, 0] % (self.length_ or 1) if self.closed else Z[:, 0]
         segments = np.clip(np.searchsorted(arcs, wanted) - 1, 0, len(arcs) - 2)
         shares = (wanted - arcs[segments]) / (np.diff(arcs)[segments] + 1e-300)
         return (

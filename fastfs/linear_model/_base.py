@@ -14,7 +14,8 @@ from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
 from fastfs._core.target import Target, read_target, read_weights
 from fastfs._engines.centred import project
-from fastfs._engines.descent import Path, Penalty, Solution
+from fastfs._engines.descent import Penalty, Solution
+from fastfs._engines.path import Path
 from fastfs.linear_model._problem import (
     RULES,
     Problem,
@@ -59,10 +60,8 @@ class Classifier(ClassScores, ClassifierMixin, LinearModel):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def _set_weights(self, coefs: np.ndarray, intercepts: np.ndarray) -> None:
-        self.coef_, self.intercept_ = (
-            coefs,
-            intercepts - (intercepts.mean() if len(intercepts) > 1 else 0),
-        )
+        self.coef_ = coefs
+        self.intercept_ = intercepts - (intercepts.mean() if len(intercepts) > 1 else 0)
 
 
 class Penalised(LinearModel):
@@ -122,10 +121,8 @@ class Penalised(LinearModel):
             eps = self.eps or (1e-3 if several else None)  # several grids must be equally long
             trials.append((problem, path, *problem.cross_validate(path, self.alphas, eps, folds)))
         problem, path, alphas, errors = min(trials, key=lambda trial: trial[3].mean(axis=1).min())
-        self.alpha_, self.l1_ratio_ = (
-            float(alphas[choose_alpha(errors, self.rule)]),
-            problem.penalty.l1_ratio,
-        )
+        self.alpha_ = float(alphas[choose_alpha(errors, self.rule)])
+        self.l1_ratio_ = problem.penalty.l1_ratio
         self.alphas_ = np.array([trial[2] for trial in trials]) if several else alphas
         self._store(problem, path, path.solve_at(self.alpha_))
         return np.array([trial[3] for trial in trials]) if several else errors

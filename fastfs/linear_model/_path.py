@@ -89,10 +89,8 @@ def lasso_path(
             solutions.append(solution)
             advance()
     warn_unless_converged(solutions, path.gap_wanted)
-    coefs, intercepts = (
-        coefs.reshape(len(grid), p, K).T,
-        np.array([s.intercepts for s in solutions]).T,
-    )
+    coefs = coefs.reshape(len(grid), p, K).T
+    intercepts = np.array([s.intercepts for s in solutions]).T
     gaps = np.array([solution.gap for solution in solutions])
     return LassoPath(
         grid, coefs if K > 1 else coefs[0], intercepts if K > 1 else intercepts[0], gaps

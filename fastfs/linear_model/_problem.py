@@ -12,8 +12,9 @@ from fastfs._core.params import FLAG, FRACTION, LIST, NONE, integer, is_integer,
 from fastfs._core.table import Table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
-from fastfs._engines.descent import Loss, Path, Penalty, Solution
+from fastfs._engines.descent import Loss, Penalty, Solution
 from fastfs._engines.losses import Logistic, Squared
+from fastfs._engines.path import Path
 
 RULES = {
     "alpha": number(0),

@@ -36,10 +36,8 @@ class _Ridge(Regressor):
         return loss, n if weights is None else weights.sum()
 
     def _store(self, table: Table, loss: Squared, w: np.ndarray) -> Self:
-        self.coef_, self.intercept_ = (
-            w.astype(table.float_dtype),
-            float(loss.y_mean - loss.means @ w),
-        )
+        self.coef_ = w.astype(table.float_dtype)
+        self.intercept_ = float(loss.y_mean - loss.means @ w)
         return self
 
 

@@ -29,10 +29,8 @@ def _colours(count: int) -> list[Any]:
 def explained_variance(extractor: Any, *, ax: Any = None) -> Any:
     """Each component's share of the variance, and their running sum."""
     check_is_fitted(extractor)
-    ax, shares = (
-        axes(ax, xlabel="component", ylabel="share of variance", ylim=(0, 1.02)),
-        extractor.explained_variance_ratio_,
-    )
+    ax = axes(ax, xlabel="component", ylabel="share of variance", ylim=(0, 1.02))
+    shares = extractor.explained_variance_ratio_
     ax.stairs(shares, np.arange(len(shares) + 1) + 0.5, fill=True, label="each")
     ax.plot(
         np.arange(len(shares)) + 1,
@@ -54,10 +52,8 @@ def class_densities(X: Any, y: Any, feature: Any = 0, *, ax: Any = None) -> Any:
     table = read_table(np.reshape(np.asarray(X), (-1, 1)) if np.ndim(X) == 1 else X)
     (column,) = columns = find_columns([feature], table.names, table.shape[1], "feature")
     table.take(columns).require_numbers()
-    x, target = (
-        dense_column(table.values, column).astype(np.float64),
-        read_target(y, table.shape[0], "classes"),
-    )
+    x = dense_column(table.values, column).astype(np.float64)
+    target = read_target(y, table.shape[0], "classes")
     x, codes = x[np.isfinite(x)], target.values[np.isfinite(x)]
     edges = np.linspace(-0.2, 1.2, _BINS + 1) * (np.ptp(x) or 1) + x.min()
     step, middles, curves = edges[1] - edges[0], (edges[:-1] + edges[1:]) / 2, []
@@ -86,15 +82,11 @@ def class_densities(X: Any, y: Any, feature: Any = 0, *, ax: Any = None) -> Any:
 
 def embedding(Z: Any, y: Any = None, *, ax: Any = None) -> Any:
     """The first two components, coloured by class or by a quantity."""
-    names, points = (
-        column_names(Z) or ["component 1", "component 2"],
-        dense(read_table(Z).values[:, :2]),
-    )
+    names = column_names(Z) or ["component 1", "component 2"]
+    points = dense(read_table(Z).values[:, :2])
     if points.shape[1] == 1:
-        points, names = (
-            np.column_stack([points, np.random.default_rng(0).random(len(points))]),
-            [names[0], "(jitter)"],
-        )
+        points = np.column_stack([points, np.random.default_rng(0).random(len(points))])
+        names = [names[0], "(jitter)"]
     ax = axes(ax, xlabel=text(names[0]), ylabel=text(names[1]))
     style = {
         "s": np.clip(8000 / len(points), 0.5, 16),

@@ -105,10 +105,8 @@ def lasso_path(path: Any, names: Any = None, *, top: int = 10, ax: Any = None) -
 def cv_curve(model: Any, *, ax: Any = None) -> Any:
     """The validation error against alpha, of a model or selector that chose its alpha."""
     check_is_fitted(model)
-    errors, alphas = (
-        getattr(model, "mse_path_", getattr(model, "loss_path_", None)),
-        getattr(model, "alphas_", None),
-    )
+    errors = getattr(model, "mse_path_", getattr(model, "loss_path_", None))
+    alphas = getattr(model, "alphas_", None)
     if errors is None or alphas is None:
         raise ValueError(f"This {type(model).__name__} did not choose alpha by cross-validation.")
     if errors.ndim == 3:

@@ -48,10 +48,8 @@ class Exhaustive(Search):
             )
         batch = int(max(_BATCH_COST // cost, 32))
         for count in counts:
-            combinations, left = (
-                itertools.combinations(walk.free.tolist(), count),
-                math.comb(len(walk.free), count),
-            )
+            combinations = itertools.combinations(walk.free.tolist(), count)
+            left = math.comb(len(walk.free), count)
             while left:
                 n_rows = min(batch, left)
                 cells = itertools.chain.from_iterable(itertools.islice(combinations, n_rows))

@@ -120,11 +120,9 @@ class Genetic(Search):
 
     def run(self, walk: Walk) -> None:
         (low, high), known = _size_range(walk), {}  # type: ignore[var-annotated]
-        masks, random, n_children = (
-            _first_population(walk, self.population),
-            walk.random,
-            self.population - 2,
-        )
+        masks = _first_population(walk, self.population)
+        random = walk.random
+        n_children = self.population - 2
         for _ in range(self.n_generations):
             masks = masks[np.lexsort((masks.sum(axis=1), -_score(walk, masks, known)))]
             mothers, fathers = masks[random.randint(0, len(masks), (2, n_children, 2)).min(axis=2)]

@@ -99,11 +99,9 @@ class PlusMinus(Search):
             raise ValueError("plus and minus must differ, or the search would never move on.")
 
     def run(self, walk: Walk) -> None:
-        onward, back, direction = (
-            max(self.plus, self.minus),
-            min(self.plus, self.minus),
-            self.direction,
-        )
+        onward = max(self.plus, self.minus)
+        back = min(self.plus, self.minus)
+        direction = self.direction
         end = len(walk.everything) if direction > 0 else max(len(walk.forced), 1)
         subset, goal = start(walk, direction), _goal(walk, direction)
         while (goal - len(subset)) * direction > 0:

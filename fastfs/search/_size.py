@@ -46,10 +46,8 @@ def choose_size(
             return False
         others = walk.outside(smaller)
         copies = np.resize(walk.random.permutation(others), n_samples)
-        level, measured_at = (
-            noise_level(noise_gains(smaller, copies), len(walk.free)),
-            max(len(smaller), 1),
-        )
+        level = noise_level(noise_gains(smaller, copies), len(walk.free))
+        measured_at = max(len(smaller), 1)
         return high - low > level
 
     def forward() -> int:

@@ -10,9 +10,10 @@ from fastfs._core.notices import warn
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
-from fastfs._engines.descent import Path, Penalty, Solution
+from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.design import with_indicators
 from fastfs._engines.nominal import as_classes
+from fastfs._engines.path import Path
 from fastfs.linear_model._problem import RULES, Problem, choose_alpha, warn_unless_converged
 from fastfs.selection._base import ScoringSelector
 

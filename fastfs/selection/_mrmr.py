@@ -93,11 +93,9 @@ class MRMR(ScoringSelector):
         """Choose columns of X, an array, data frame or sparse matrix."""
         table, workers = self._start_fit(X), self._workers
         (n, p), target = table.shape, read_target(y, table.shape[0], self.task)
-        count, classes, profile = (
-            self._count_wanted(p) or p,
-            as_classes(target),
-            profile_columns(table, workers),
-        )
+        count = self._count_wanted(p) or p
+        classes = as_classes(target)
+        profile = profile_columns(table, workers)
         rule = n_quantile_bins(n) if self.discretize == "auto" else binning_rule(self.discretize)
         levels = to_levels(table.values, profile, classes, rule, workers)
         relevance = levels.information(classes)
@@ -135,11 +133,9 @@ class MRMR(ScoringSelector):
                     )
                 merit = np.where(taken, merit, new)
         rest = np.lexsort((-merit, blank))
-        self.relevance_, self.task_, self.discrete_features_ = (
-            relevance,
-            target.task,
-            profile.nominal,
-        )
+        self.relevance_ = relevance
+        self.task_ = target.task
+        self.discrete_features_ = profile.nominal
         self._keep_best(
             table,
             merit,

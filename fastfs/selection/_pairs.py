@@ -98,11 +98,9 @@ class PairSelector(ScoringSelector):
         levels = to_levels(table.values, profile, classes, self.n_bins, workers, _MOST_LEVELS)
         assert isinstance(levels, DenseLevels)
         found, n_tested = best_pairs(levels, classes, max(self.max_pairs, count or 0), workers)
-        self.pairs_, self.statistics_, self.dof_ = (
-            found.columns,
-            found.statistics,
-            found.dof.astype(np.intp),
-        )
+        self.pairs_ = found.columns
+        self.statistics_ = found.statistics
+        self.dof_ = found.dof.astype(np.intp)
         self.pvalues_ = np.minimum(np.exp(found.log_p) * n_tested, 1)
         scores = np.zeros(p)
         np.maximum.at(scores, found.columns, -found.log_p[:, None] / np.log(10))

@@ -42,10 +42,8 @@ class NearestRelief(ReliefBase):
     ) -> tuple[np.ndarray, Profile]:
         """One pass over the table for each batch of targets. Only their neighbours are kept."""
         (n, p), workers, k = table.shape, Workers(self._workers.n_jobs), self.n_neighbors
-        profile, n_scored = (
-            profile_chunks(table, Workers(1) if table.is_lazy else workers),
-            np.zeros(p),
-        )
+        profile = profile_chunks(table, Workers(1) if table.is_lazy else workers)
+        n_scored = np.zeros(p)
         targets = np.arange(n) if targets is None else targets
         batches = spans(len(targets), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), 64))
         with progress_bar(self._workers.verbose, len(batches), "passes") as advance:
@@ -68,11 +66,9 @@ class _ClassSums:
     """Misses' diffs, weighted by P(class) / (1 - P(own class)), less hits' diffs."""
 
     def __init__(self, y: Target, n_columns: int) -> None:
-        self.y, self.priors, self.total = (
-            y.values,
-            np.bincount(y.values) / len(y.values),
-            np.zeros(n_columns),
-        )
+        self.y = y.values
+        self.priors = np.bincount(y.values) / len(y.values)
+        self.total = np.zeros(n_columns)
 
     def add(self, found: Nearest, y: np.ndarray, diffs: ColumnDiffs) -> None:
         targets, rows, counts = found
@@ -101,10 +97,8 @@ class _QuantitySums:
 
     def add(self, found: Nearest, y: np.ndarray, diffs: ColumnDiffs) -> None:
         targets, rows, counts = found
-        members, centres = (
-            rows[0, : len(targets), : counts[0, 0]].ravel(),
-            np.repeat(targets, counts[0, 0]),
-        )
+        members = rows[0, : len(targets), : counts[0, 0]].ravel()
+        centres = np.repeat(targets, counts[0, 0])
         y_diffs = abs(y[centres] - y[members]) / self.range
         starts, ones = np.arange(len(members)), np.ones(len(members), np.int32)
         for total, weights in zip(self.totals, (y_diffs, 1 - y_diffs), strict=True):

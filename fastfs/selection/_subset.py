@@ -150,10 +150,8 @@ class SubsetSelector(SearchSelector):
             evaluator = walk.evaluator
             if hasattr(evaluator, "score_noise"):
                 return evaluator.score_noise(subset, copies, walk.random) - evaluator.score(subset)
-            evaluator, own = (
-                criterion.bind(data.with_noise(subset, copies, walk.random)),
-                range(len(subset)),
-            )
+            evaluator = criterion.bind(data.with_noise(subset, copies, walk.random))
+            own = range(len(subset))
             return evaluator.score_additions(
                 own, len(subset) + np.arange(len(copies))
             ) - evaluator.score(own)

@@ -1,6 +1,7 @@
 """SURF and MultiSURF: scores from all the rows inside a radius."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from fastfs._engines.pair_tiles import mark_neighbours
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
+
+_SORTED_ROWS = 1000
 
 
 class _RadiusRelief(ReliefBase):
@@ -86,6 +89,12 @@ class _RadiusRelief(ReliefBase):
         return scores
 
     def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
+        if table.shape[0] >= _SORTED_ROWS:
+            # In order of y, nearby rows are all hits or all misses, which makes for longer runs.
+            order = np.argsort(y.values, kind="stable")
+            values = table.values.tocsr() if table.is_sparse else table.values
+            table, y = replace(table, values=values[order]), replace(y, values=y.values[order])
+            targets = None if targets is None else np.sort(np.argsort(order)[targets])
         problem, profile = self._prepare(table, y, targets)
 
         def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:

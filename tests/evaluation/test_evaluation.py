@@ -112,10 +112,8 @@ def test_stability(selector, rng):
 def test_reused_neighbourhoods_equal_refits(selector, quantity, gaps, rng):
     X = np.column_stack([rng.normal(size=(100, 4)), rng.integers(0, 3, (100, 3))])
     X[rng.random(X.shape) < gaps] = np.nan
-    y, orders = (
-        rng.normal(size=100) if quantity else rng.integers(0, 3, 100),
-        np.array([rng.permutation(100) for _ in range(3)]),
-    )
+    y = rng.normal(size=100) if quantity else rng.integers(0, 3, 100)
+    orders = np.array([rng.permutation(100) for _ in range(3)])
     expected = [clone(selector).fit(X, y[order]).feature_importances_ for order in orders]
     assert_allclose(clone(selector)._score_shuffles(X, y, orders), expected, atol=1e-6)
 

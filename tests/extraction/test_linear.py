@@ -219,15 +219,11 @@ def test_karhunen_loeve(matrix, order, p, rng):
 @pytest.mark.parametrize("constraint", ["sum", "product"])
 def test_clustering_transform_minimises_the_within_class_distance(constraint, rotate, rng):
     X, y = np.column_stack([IRIS[0], np.ones(150)]), IRIS[1]
-    model, within = (
-        ClusteringTransform(constraint=constraint, rotate=rotate).fit(X, y),
-        scatter(*IRIS)[0],
-    )
-    Z, weights, combine = (
-        model.transform(X),
-        model.weights_,
-        np.sum if constraint == "sum" else np.prod,
-    )
+    model = ClusteringTransform(constraint=constraint, rotate=rotate).fit(X, y)
+    within = scatter(*IRIS)[0]
+    Z = model.transform(X)
+    weights = model.weights_
+    combine = np.sum if constraint == "sum" else np.prod
     assert_allclose(model.variances_, np.linalg.eigvalsh(within) if rotate else within.diagonal())
     assert combine(weights) == pytest.approx(1)
     assert_allclose(Z, (X - X.mean(axis=0)) @ model.components_.T, atol=1e-12)

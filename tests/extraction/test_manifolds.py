@@ -46,10 +46,8 @@ def test_neighbours_are_exact(shape, form, k, rng):
 def test_kernel_pca_equals_scikit_learn(kernel, n, rng):
     X, Q = np.split(rng.normal(0.2, np.linspace(0.3, 1, 6), (n + 20, 6)), [n])
     X, Q = (np.exp(-cdist(X, X)), np.exp(-cdist(Q, X))) if kernel == "precomputed" else (X, Q)
-    ours, peer = (
-        KernelPCA(3, kernel=kernel).fit(X),
-        decomposition.KernelPCA(3, kernel=kernel, eigen_solver="dense").fit(X),
-    )
+    ours = KernelPCA(3, kernel=kernel).fit(X)
+    peer = decomposition.KernelPCA(3, kernel=kernel, eigen_solver="dense").fit(X)
     assert_allclose(ours.eigenvalues_, peer.eigenvalues_)
     assert_same_up_to_sign(ours.transform(Q), peer.transform(Q))
     assert_allclose(ours.transform(X), ours.embedding_, atol=1e-7)
@@ -71,10 +69,8 @@ def test_kernel_pca_hard_cases(rng):
 
 
 def test_eurodist(data):
-    D, points = (
-        data.table("classic/eurodist", index_col=0),
-        data.table("published/eurodist_cmdscale", index_col=0),
-    )
+    D = data.table("classic/eurodist", index_col=0)
+    points = data.table("published/eurodist_cmdscale", index_col=0)
     model = ClassicalMDS(metric="precomputed").fit(D)
     assert_allclose(model.eigenvalues_, [19538377.0895, 11856555.3340])
     assert_same_up_to_sign(model.embedding_, points.to_numpy())

@@ -23,10 +23,8 @@ def grid_squares(som):
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 def test_batch_som_follows_its_equations(topology, rng):
     X, options = rng.normal(size=(200, 5)), {"topology": topology, "sigma": 2, "final_sigma": 0.5}
-    som, codebook = (
-        SOM((4, 5), n_epochs=3, **options).fit(X),
-        SOM((4, 5), n_epochs=0, **options).fit(X).codebook_,
-    )
+    som = SOM((4, 5), n_epochs=3, **options).fit(X)
+    codebook = SOM((4, 5), n_epochs=0, **options).fit(X).codebook_
     for width in (2, 1, 0.5):
         influence = np.exp(-grid_squares(som) / (2 * width**2))[cdist(X, codebook).argmin(axis=1)]
         codebook = influence.T @ X / influence.sum(axis=0)[:, None]
@@ -50,10 +48,8 @@ def test_batch_som_follows_its_equations(topology, rng):
 
 def test_online_som_follows_its_equations(rng):
     X = rng.normal(size=(90, 3))
-    som, codebook = (
-        SOM((3, 3), sigma=2).partial_fit(X[:50]).partial_fit(X[50:]),
-        SOM((3, 3), n_epochs=0).fit(X[:50]).codebook_,
-    )
+    som = SOM((3, 3), sigma=2).partial_fit(X[:50]).partial_fit(X[50:])
+    codebook = SOM((3, 3), n_epochs=0).fit(X[:50]).codebook_
     for t, x in enumerate(X):
         width, winner = 0.8 + 1.2 * np.exp(-t / 90), ((codebook - x) ** 2).sum(axis=1).argmin()
         codebook += (
@@ -104,10 +100,8 @@ def test_gtm_follows_its_equations():
     assert_allclose(
         before.set_params(projection="mode").transform(X_IRIS), before.grid_[R.argmax(axis=1)]
     )
-    basis, ridge = (
-        before._basis(before.grid_),
-        0.1 * before.noise_variance_ / X_IRIS.var(axis=0).mean(),
-    )
+    basis = before._basis(before.grid_)
+    ridge = 0.1 * before.noise_variance_ / X_IRIS.var(axis=0).mean()
     W = np.linalg.solve(
         basis.T * R.sum(axis=0) @ basis + ridge * np.eye(9),
         basis.T @ R.T @ (X_IRIS - X_IRIS.mean(axis=0)),

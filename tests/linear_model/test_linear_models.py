@@ -71,10 +71,8 @@ def test_optimality_conditions(n_classes, seed, shape, form, l1_ratio, flags):
         else:
             residuals = y[:, None] - (special.expit(scores) if n_classes else scores)
         residuals *= (weights / weights.sum())[:, None]
-        pull, bar = (
-            X.T @ residuals - alpha * (1 - l1_ratio) * factors[:, None] * W,
-            alpha * l1_ratio * factors[:, None],
-        )
+        pull = X.T @ residuals - alpha * (1 - l1_ratio) * factors[:, None] * W
+        bar = alpha * l1_ratio * factors[:, None]
         assert ((pull if positive else abs(pull)) <= bar + 2e-5).all()
         assert_allclose(pull[W != 0], (bar * np.sign(W))[W != 0], atol=2e-5)
         assert not intercept or abs(residuals.sum(axis=0)).max() < 1e-6

@@ -77,6 +77,14 @@ def test_sampled_targets_are_scored_against_all_rows(rng):
     assert_scores(MultiSURF(n_targets=0.35, random_state=3).fit(X, y), expected)
 
 
+@pytest.mark.parametrize("n_targets", [None, 100])
+def test_surf_on_rows_enough_to_be_sorted(n_targets, rng):
+    X, y = rng.normal(size=(1100, 3)), rng.integers(0, 3, 1100)
+    targets = n_targets and np.random.RandomState(0).choice(1100, n_targets, replace=False)
+    found = MultiSURF(star=True, n_targets=n_targets, random_state=0).fit(X, y)
+    assert_scores(found, reference.surf(X, y, False, True, star=True, targets=targets))
+
+
 def test_nominal_columns_of_many_levels(rng):
     X = np.column_stack([rng.integers(0, [6, 40, 900], (500, 3)), rng.normal(size=500)])
     y = X[:, 0] % 2

@@ -97,10 +97,8 @@ def test_memory_for_the_moments_does_not_grow_with_n(rng):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("metric", ["sqeuclidean", "euclidean", "manhattan"])
 def test_class_distances(form, metric, rng):
-    X, y = (
-        rng.normal(size=(211, 9)) * (rng.random((211, 9)) < 0.6),
-        np.append(rng.integers(0, 2, 210), 2),
-    )
+    X = rng.normal(size=(211, 9)) * (rng.random((211, 9)) < 0.6)
+    y = np.append(rng.integers(0, 2, 210), 2)
     name, parts = metric.replace("manhattan", "cityblock"), [X[y == c] for c in range(3)]
     expected = np.array([[cdist(a, b, name).mean() for b in parts] for a in parts])
     np.fill_diagonal(expected, [pdist(parts[0], name).mean(), pdist(parts[1], name).mean(), 0])

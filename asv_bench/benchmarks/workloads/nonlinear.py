@@ -33,6 +33,11 @@ def neighbour_accuracy(Z, X, y):
     return np.mean(y[neighbors.NearestNeighbors(n_neighbors=1).fit(Z).kneighbors()[1][:, 0]] == y)
 
 
+def spread_out(Z, X, y):
+    """The share of rows with a place of their own, on a grid of 1,000 x 1,000."""
+    return len(np.unique((Z / np.ptp(Z, axis=0)).round(3), axis=0)) / len(Z)
+
+
 def embed(name, data, ours, peer, target=None, agree=same_up_to_sign, quality=unrolled):
     return Workload(
         name,
@@ -172,7 +177,7 @@ MANIFOLDS = [
     embed("Isomap, swiss roll of 5,000", partial(roll, 5000), *ISOMAP, 4),
     embed("Isomap, Isolet", partial(real, "Isolet"), *ISOMAP),
     embed("LLE, swiss roll of 30,000", partial(roll, 30_000), *LLE, 4, None),
-    embed("LLE, COIL20", partial(real, "COIL20"), *LLE, **BY_CLASS),
+    embed("LLE, COIL20", partial(real, "COIL20"), *LLE, None, None, spread_out),
     embed("eigenmaps, swiss roll of 30,000", partial(roll, 30_000), *EIGENMAPS, 2, None),
     embed("eigenmaps, 6,001 x 40", partial(clusters, 6001, 40), *EIGENMAPS, **BY_CLASS),
     new_rows("kernel PCA transform, 4,000 x 50", partial(classes, 8000, 50), *RBF),

@@ -1,0 +1,151 @@
+"""The coordinate-descent engine: a whole path of penalties, on a working set of coordinates.
+
+Several alphas are solved on the working set, then checked against all the columns by one matrix
+product. Where a column outside the set should have entered, it joins and the path resumes there.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.threads import serial_blas
+from fastfs._engines.descent import Loss, Penalty, Solution
+
+_BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
+_WIDEST_STEP = 0.15  # larger drops in alpha get stepping stones
+_STONE_SLACK = 1e5  # which need be solved only this loosely
+_LEAST_GROWTH = 64
+
+
+class Path:
+    """Solutions for falling alphas. Building it fits the unpenalised columns alone."""
+
+    def __init__(self, loss: Loss, penalty: Penalty) -> None:
+        self.loss, self.penalty = loss, penalty
+        weights = np.repeat(np.where(loss.variances > 0, penalty.weights, np.inf), loss.n_outputs)
+        self.weights = weights
+        self.free = np.flatnonzero(weights == 0)
+        self.usable = np.flatnonzero(weights < np.inf)
+        self.inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        self.gap_wanted = penalty.tol * loss.scale
+        blank = Solution(np.inf, self.free[:0], np.empty(0), np.empty(0), 0.0, 0)
+        self._focus(self.free, blank)
+        self.last = self.first = self._solve(0.0, self.gap_wanted)
+        self.pulls = self._pulls([self.last])[0]
+        self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
+        self.last = self.last._replace(alpha=self.alpha_max)
+
+    def warm_start(self, coefs: np.ndarray, alpha: float) -> None:
+        coordinates = np.flatnonzero(
+            (coefs != 0) & (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive))
+        )
+        self.last = self.last._replace(
+            alpha=alpha, coordinates=coordinates, values=coefs[coordinates]
+        )
+        self._focus(np.union1d(coordinates, self.free), self.last)
+
+    def _focus(self, coordinates: np.ndarray, start: Solution) -> None:
+        self.working = coordinates
+        self.loss.focus(coordinates, start, self.penalty)
+
+    def _solve(self, alpha: float, tol: float) -> Solution:
+        weights, ratio = alpha * self.weights[self.working], self.penalty.l1_ratio
+        return self.loss.solve(
+            alpha, ratio * weights, (1 - ratio) * weights, tol, self.penalty.max_iter
+        )
+
+    def _pulls(self, solutions: list[Solution]) -> np.ndarray:
+        """The l1 penalty at which each coordinate would leave zero."""
+        gradients = self.loss.gradients(solutions)
+        pulls = np.maximum(gradients, 0) if self.penalty.positive else abs(gradients)
+        pulls *= self.inverse
+        return pulls
+
+    def _choose(self, kept: np.ndarray, pulls: np.ndarray, bar: float) -> np.ndarray:
+        """``kept``, and the coordinates that pull hardest, of those above the bar."""
+        if self.loss.whole or len(self.usable) <= _LEAST_GROWTH or self.penalty.l1_ratio == 0:
+            return self.usable
+        pulls = pulls.copy()
+        pulls[kept] = 0
+        candidates = np.flatnonzero(pulls > max(bar, 0))
+        room = max(len(self.last.values), len(kept) // 2, _LEAST_GROWTH)
+        if len(candidates) > room:
+            candidates = candidates[np.argpartition(-pulls[candidates], room)[:room]]
+        return np.sort(np.concatenate([kept, candidates]))
+
+    def _with_stones(self, alphas: Any) -> list[tuple[float, bool]]:
+        """Each alpha, and whether it was asked for."""
+        steps, previous = [], self.last.alpha
+        for alpha in alphas:
+            while (
+                self.penalty.l1_ratio
+                and max(alpha, 1e-7 * self.alpha_max) < _WIDEST_STEP * previous
+                and alpha
+            ):
+                previous *= _WIDEST_STEP
+                steps.append((previous, False))
+            steps.append((float(alpha), True))
+            previous = min(alpha, previous)
+        return steps
+
+    def follow(self, alphas: Any) -> Iterator[Solution]:
+        # Idle BLAS threads spin, and would take a core from the pool between the small products.
+        with serial_blas() if self.loss.X.size > 50_000 else nullcontext():
+            yield from self._follow(alphas)
+
+    def solve_at(self, alpha: float) -> Solution:
+        return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
+
+    def _follow(self, alphas: Any) -> Iterator[Solution]:
+        ratio, steps, missed = self.penalty.l1_ratio, self._with_stones(alphas), False
+        while steps:
+            if (
+                ratio
+                and steps[0][0] * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
+                and self.last.values is self.first.values
+            ):
+                alpha, asked = steps.pop(0)  # nothing has entered yet
+                if asked:
+                    yield self.first._replace(alpha=alpha)
+                continue
+            batch = [step for step in steps[:_BATCH] if step[0] >= _BATCH_SPAN * steps[0][0]]
+            alphas, wanted = map(np.array, zip(*batch, strict=True))
+            if len(self.working) < len(self.usable):
+                self._prepare_for(alphas[-1], missed)
+            tolerances = self.gap_wanted * np.where(wanted, 1, _STONE_SLACK)
+            solutions = list(map(self._solve, alphas.tolist(), tolerances))
+            n_good = len(batch)
+            if len(self.working) < len(self.usable):
+                n_good = self._count_good(solutions, ratio * alphas, wanted)
+            missed = n_good < len(batch)
+            for solution, asked in zip(solutions[:n_good], wanted, strict=False):
+                self.last = solution
+                if asked:
+                    yield solution
+            del steps[:n_good]
+
+    def _prepare_for(self, alpha: float, missed: bool) -> None:
+        """The strong rule says which columns may enter. After a miss, the set only grows."""
+        if missed:
+            kept, bar = self.working, 0.9 * alpha
+        else:
+            kept = np.union1d(self.last.coordinates, self.free)
+            bar = min(2 * alpha - self.last.alpha, 0.9 * alpha)
+        self._focus(self._choose(kept, self.pulls, bar * self.penalty.l1_ratio), self.last)
+
+    def _count_good(self, solutions: list[Solution], bars: np.ndarray, wanted: np.ndarray) -> int:
+        """How many solutions hold for all the columns, up to the first that does not."""
+        pulls = self._pulls(solutions)
+        self.pulls = pulls[-1].copy()
+        pulls[:, self.working] = 0
+        over = np.flatnonzero(bars * (1 + 1e-9) < pulls.T) % len(bars)
+        wrong = (np.bincount(over, minlength=len(bars)) > 0) & wanted
+        if not wrong.any():
+            return len(solutions)
+        n_good = int(wrong.argmax())
+        to_last = bars[-1] / bars[n_good:, None] if bars[-1] else 1  # puts them on one scale
+        self.pulls = functools.reduce(np.maximum, pulls[n_good:] * to_last)
+        return n_good
