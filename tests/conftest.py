@@ -1,9 +1,11 @@
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -42,3 +44,23 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def two_blas_threads():
+    """So that a limit left at 1 would show. A passing thread sets it, and so holds no claim."""
+
+    def set_to(limit):
+        thread = threading.Thread(target=threadpoolctl.threadpool_limits, args=(limit, "blas"))
+        thread.start()
+        thread.join()
+
+    before = max(blas_threads())
+    set_to(2)
+    yield blas_threads
+    set_to(before)
+
+
+def blas_threads():
+    pools = threadpoolctl.threadpool_info()
+    return {pool["num_threads"] for pool in pools if pool["user_api"] == "blas"}

@@ -42,7 +42,7 @@ def tags(cls):
 
 
 def over(test=lambda cls: True):
-    return pytest.mark.parametrize("cls", filter(test, CLASSES), ids=lambda cls: cls.__name__)
+    return pytest.mark.parametrize("cls", list(filter(test, CLASSES)), ids=lambda cls: cls.__name__)
 
 
 def table(n=90, p=6, seed=0):

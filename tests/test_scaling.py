@@ -8,7 +8,6 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import threadpoolctl
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -127,16 +126,13 @@ def test_a_worker_may_die_during_a_fit(client, tmp_path):
     assert_allclose(found.coef_, ff.LDA().fit(X, Y).coef_)
 
 
-def test_tasks_run_on_one_thread():
-    def blas_threads(chunk):
-        return max(
-            pool["num_threads"]
-            for pool in threadpoolctl.threadpool_info()
-            if pool["user_api"] == "blas"
-        )
-
-    with threadpoolctl.threadpool_limits(2):
-        assert chunks.reduce_rows(da.from_array(X, (100, -1)), blas_threads, max) == 1
+def test_tasks_run_on_one_thread(two_blas_threads):
+    # When one task hands the limit to the next there is a moment without it, so they go in turn.
+    with dask.config.set(scheduler="threads", num_workers=1):
+        assert chunks.reduce_rows(
+            da.from_array(X, (100, -1)), lambda chunk: two_blas_threads(), set.union
+        ) == {1}
+    assert two_blas_threads() == {2}
 
 
 def test_joblib_spreads_calls_over_the_cluster(client, tmp_path):

@@ -36,6 +36,7 @@ class _Shared:
         self.blas_users = 0
         self.lock = threading.Lock()
         self.pool = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="fastfs")
+        self.keeper = ThreadPoolExecutor(1, thread_name_prefix="fastfs-blas")
 
 
 _instances: list[_Shared] = []
@@ -62,19 +63,35 @@ def _allowed_cores(pid: int) -> int:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread until the last of any overlapping fits is done."""
+    """Hold BLAS to one thread until the last of any overlapping fits is done.
+
+    threadpoolctl lets only the thread that set a limit lift it. So if the first fit ends before
+    the others, it hands the limit over to a thread that is kept for that.
+    """
     shared = _shared()
+
+    def hold() -> None:
+        shared.blas_limit = _blas_libraries().limit(limits=1).__enter__()
+
+    def release() -> None:  # only leaving the context gives up this thread's claim on BLAS
+        shared.blas_limit.__exit__(None, None, None)
+
     with shared.lock:
-        if shared.blas_users == 0:
-            shared.blas_limit = _blas_libraries().limit(limits=1)
+        first = shared.blas_users == 0
+        if first:
+            hold()
         shared.blas_users += 1
     try:
         yield
     finally:
         with shared.lock:
             shared.blas_users -= 1
-            if shared.blas_users == 0:
-                shared.blas_limit.restore_original_limits()
+            if first:
+                release()
+                if shared.blas_users:
+                    shared.keeper.submit(hold).result()
+            elif shared.blas_users == 0:
+                shared.keeper.submit(release).result()
 
 
 def count_threads(n_jobs: int | None) -> int:

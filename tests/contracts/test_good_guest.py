@@ -15,10 +15,8 @@ from tests.estimators import assert_close, make, over, result, table
 
 
 @pytest.fixture(autouse=True)
-def threads_for_any_job(monkeypatch):
+def threads_for_any_job(monkeypatch, two_blas_threads):
     monkeypatch.setattr(threads, "_SMALL_JOB", 0)
-    with threadpoolctl.threadpool_limits(2):  # so that a limit left at 1 would show
-        yield
 
 
 def run(cls, **params):

@@ -1,10 +1,11 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numba
 import pytest
 
 from fastfs._core import jit, limits
-from fastfs._core.threads import Workers, count_threads
+from fastfs._core.threads import Workers, count_threads, serial_blas
 
 
 def test_thread_count_follows_omp_num_threads(monkeypatch):
@@ -47,3 +48,14 @@ def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
 def test_a_job_too_large_is_refused_with_its_size():
     with pytest.raises(MemoryError, match=r"needs 1,000,000\.0 GB.*Sample"):
         limits.require_memory(1e15, "It", "Sample the rows.")
+
+
+def test_blas_stays_serial_until_the_last_overlapping_fit_ends(two_blas_threads):
+    first, second = serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as other:
+        first.__enter__()
+        other.submit(second.__enter__).result()
+        first.__exit__(None, None, None)
+        assert two_blas_threads() == {1}
+        other.submit(second.__exit__, None, None, None).result()
+    assert two_blas_threads() == {2}

@@ -62,7 +62,16 @@ def test_optimality_conditions(n_classes, seed, shape, form, l1_ratio, flags):
         "sample_weight": weights,
     }
     loss = "logistic" if n_classes else "squared"
-    path = lasso_path(form(X), y, 5, eps=0.02, loss=loss, l1_ratio=l1_ratio, tol=1e-11, **options)
+    path = lasso_path(
+        form(X),
+        y,
+        5,
+        eps=0.02,
+        loss=loss,
+        l1_ratio=l1_ratio,
+        tol=1e-11 if l1_ratio or n_classes else 1e-13,  # the gap of a ridge is a square
+        **options,
+    )
     for place, alpha in enumerate(path.alphas):
         W = path.coefs[..., place].reshape(-1, p).T
         scores = X @ W + path.intercepts[..., place]
