@@ -113,6 +113,12 @@ def spans(total: int, size: float) -> list[slice]:
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 
 
+def even_spans(total: int, size: float) -> list[slice]:
+    """Equal slices of at most ``size``: a count that two or four threads share evenly."""
+    count = -(-total // max(int(size), 1))
+    return spans(total, -(-total // (count if count < 3 else count + -count % 4)))
+
+
 @dataclass(frozen=True)
 class Workers:
     """The threads and the progress bar that one fit may use."""
@@ -135,8 +141,8 @@ class Workers:
         ``cost`` is the whole job's, in nanoseconds. ``blas`` says that the work calls BLAS.
         A job with a ``label`` gets a bar. Blocks start in order, so one may wait for an earlier.
         """
-        small = cost < _SMALL_JOB or len(blocks) < 2 or getattr(_inside, "job", None)
-        n_threads = 1 if small else min(count_threads(self.n_jobs), len(blocks))
+        shared = len(blocks) > 1 and self.would_share(cost)
+        n_threads = min(count_threads(self.n_jobs), len(blocks)) if shared else 1
         with (
             progress_bar(self.verbose and label is not None, len(blocks), label) as advance,
             serial_blas() if blas and cost >= _SMALL_JOB else nullcontext(),
@@ -154,6 +160,11 @@ class Workers:
         results: list[Any] = []
         self.run(work, blocks, cost, fold=results.append, **options)
         return results
+
+    def would_share(self, cost: float) -> bool:
+        """Whether a job of this cost, started here, would get more than one thread."""
+        nested = getattr(_inside, "job", None)
+        return cost >= _SMALL_JOB and not nested and count_threads(self.n_jobs) > 1
 
     @staticmethod
     def stopping() -> bool:

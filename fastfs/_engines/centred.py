@@ -10,8 +10,9 @@ from scipy import sparse
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.pair_space import pad_columns
+from fastfs._engines.products import Products, cross_products
 from fastfs._kernels.sparse_products import BLOCK, csr_times
 
 _CACHED_CELLS = 1 << 16
@@ -151,21 +152,27 @@ class Centred:
         if sparse.issparse(self.X) and self.X.format != "csc":
             return replace(self, X=self._by_column).row_products(dtype)
 
-        def multiply(columns: slice) -> np.ndarray:
-            strip = self.block(_ALL, columns, dtype)
-            return strip @ strip.T
+        if n * n * p < 1e7:
+            return cross_products(self.block(_ALL, _ALL, dtype).T, self.workers)
 
-        strips = spans(p, max(min(2 * n, -(-p // 8)), _TASK_CELLS // n // 4))
-        total: list[np.ndarray] = []
-        pooled = len(strips) > 1 and n <= 4096
+        def multiply(columns: slice) -> np.ndarray:
+            total = Products(n, dtype)
+            if isinstance(self.X, np.ndarray) and self.codes is None and self.scale is None:
+                return total.add(self.X[:, columns].T, self.workers, self.centres[0, columns]).lower
+            for part in spans(columns.stop - columns.start, width):
+                strip = slice(columns.start + part.start, columns.start + part.stop)
+                total.add(self.block(_ALL, strip, dtype).T, self.workers)
+            return total.lower
+
+        pooled, whole = n <= 1024, Products(n, dtype)
+        width = 128 if pooled else 1024
         (self.workers if pooled else Workers(1)).run(
             multiply,
-            strips,
+            even_spans(p, max(10 * n, p / 16) if pooled else p),
             self._cost(n),
-            fold=lambda part: total[0].__iadd__(part) if total else total.append(part),
-            blas=pooled,
+            fold=whole.lower.__iadd__,
         )
-        return total[0]
+        return whole.matrix()
 
     def _over_chunks(
         self, method: str, combine: Any, shared: Any, by_row: Any = None

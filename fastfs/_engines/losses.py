@@ -1,5 +1,6 @@
 """The squared and logistic losses, as the coordinate-descent engine needs them."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,16 +43,26 @@ class Squared(Loss):
         cheap = p <= 64 or (not table.is_sparse and p <= min(n, _WHOLE_COLUMNS))
         cheap = cheap or table.is_lazy or is_very_tall(table.values)
         self.whole = cheap if whole is None else whole
-        found = table_moments(table, "pooled" if self.whole else "diagonal", workers, None, weights)
-        means, within = found.means[0], found.within
-        self.describe(means, within.diagonal() if self.whole else within)
-        if self.whole:
-            self.gram = within if fit_intercept else within + np.outer(means, means)
         anchor = y[self.weights.argmax()]  # keeps a constant y's mean exact
-        self.y_mean = anchor + self.weights @ (y - anchor) if fit_intercept else 0.0
+        # A dot product would wake BLAS's threads, which then spin on the pool's cores.
+        self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0
         self.y = y - self.y_mean
-        self.scale = float(self.weights @ self.y**2)
-        self.c = self.correlate((self.weights * self.y)[None])[0]
+        self.scale = float((self.weights * self.y**2).sum())
+        if self.whole:
+            found = table_moments(table, "pooled", workers, None, weights, extra=self.y)
+            means, products = found.means[0], found.within
+            self.describe(means[:p], products.diagonal()[:p].copy())
+            if not fit_intercept:
+                products += np.outer(means, means)
+            self.gram, self.c = products[:p, :p], products[p, :p]
+        else:
+            found = table_moments(table, "diagonal", workers, None, weights)
+            self.describe(found.means[0], found.within)
+
+    @cached_property
+    def c(self) -> np.ndarray:
+        """Each column's weighted product with y."""
+        return self.correlate((self.weights * self.y)[None])[0]
 
     def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
         self.coordinates, self.shift = coordinates, self.means[coordinates]

@@ -11,14 +11,23 @@ from scipy import sparse
 from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table, read_table
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.pair_space import aligned
-from fastfs._kernels.moments import WIDTH, Running, add_rows, column_sums, sparse_sums
+from fastfs._engines.products import Products
+from fastfs._kernels.moments import (
+    WIDTH,
+    Running,
+    Source,
+    add_row_products,
+    add_rows,
+    column_sums,
+    sparse_sums,
+)
+from fastfs._kernels.products import DEPTH
 
 _TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
-_KERNEL_COLUMNS = 320  # up to here our kernel beats BLAS, which must repack each block
-_POOL_COLUMNS = 1024  # beyond, one p x p sum per thread costs more than BLAS's own threads
-_NO_WEIGHTS, _NO_PRODUCTS = np.empty(0), np.empty((0, 0))
+_POOL_COLUMNS = 1024  # beyond, threads share one p x p sum, as one each would cost too much
+_NO_COLUMN = np.empty(0)
 
 
 @dataclass
@@ -99,31 +108,50 @@ def _products(kind: str, rows: np.ndarray) -> np.ndarray:
     """The outer products of one row per class, in the shape that ``kind`` keeps."""
     if kind == "diagonal":
         return rows * rows
-    return rows.T @ rows if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
+    return np.dot(rows.T, rows.copy()) if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
 
 
 def table_moments(
-    table: Table, kind: str, workers: Workers, codes: Any = None, weights: Any = None
+    table: Table,
+    kind: str,
+    workers: Workers,
+    codes: Any = None,
+    weights: Any = None,
+    extra: Any = None,
 ) -> Moments:
     """``moments`` of a user's table. A gap or an infinity ends the pass with its column's name."""
     try:
-        return moments(table.values, kind, workers, codes, weights)
+        return moments(table.values, kind, workers, codes, weights, extra=extra)
     except OverflowError:
         table.require_finite()
-        raise ValueError("X has values so large that their squares overflow. Rescale it.") from None
+        owner = "X" if extra is None else "X or y"
+        raise ValueError(
+            f"{owner} has values so large that their squares overflow. Rescale it."
+        ) from None
 
 
 def moments(
-    X: Any, kind: str, workers: Workers, codes: Any = None, weights: Any = None, n_classes: int = 0
+    X: Any,
+    kind: str,
+    workers: Workers,
+    codes: Any = None,
+    weights: Any = None,
+    n_classes: int = 0,
+    extra: Any = None,
 ) -> Moments:
-    """One pass over a dense or sparse X. Without ``codes``, all rows are one class."""
+    """One pass over a dense or sparse X. Without ``codes``, all rows are one class.
+
+    With products, an ``extra`` column counts as the last of X.
+    """
     n, p = X.shape
     n_classes = n_classes or (1 if codes is None else int(codes.max()) + 1)
     n_matrices = {"diagonal": 0, "pooled": 1, "per_class": n_classes}[kind]
     way_out = "Select or extract fewer columns first, or use variances alone."
     require_memory(24 * n_matrices * p * p, f"Scatter over {p:,} columns", way_out)
     if is_lazy(X):
-        return reduce_rows(X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights)
+        return reduce_rows(
+            X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights, extra
+        )
     if sparse.issparse(X):
         X = X.tocsr()
         if kind == "diagonal":
@@ -140,33 +168,44 @@ def moments(
         return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
-        return _block_moments(
-            X[rows].toarray() if sparse.issparse(X) else X,
-            slice(0, rows.stop - rows.start) if sparse.issparse(X) else rows,
-            np.zeros(rows.stop - rows.start, np.intp) if codes is None else codes[rows],
-            _NO_WEIGHTS if weights is None else weights[rows],
-            n_classes,
-            kind,
+        cells, first = (X[rows].toarray(), 0) if sparse.issparse(X) else (X, rows.start)
+        cells = cells.view(np.ndarray)
+        cells.flags.writeable = False  # one signature serves writable and read-only data
+        own_weights = (
+            np.ones(rows.stop - rows.start) if weights is None else np.array(weights[rows])
         )
+        source = Source(
+            cells,
+            first,
+            np.zeros(len(own_weights), np.intp) if codes is None else codes[rows].astype(np.intp),
+            own_weights,
+            own_weights if weights is None else np.sqrt(own_weights),
+            _NO_COLUMN if extra is None else np.array(extra[rows]),
+        )
+        return _block_moments(source, n_classes, kind, workers)
 
     whole: list[Moments] = []
-    least = 8 * n_classes if kind == "diagonal" else min(2 * p * n_matrices, (1 << 24) // p + 256)
-    tasks = spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
-    by_blas = n_matrices > 0 and p > _KERNEL_COLUMNS
-    pooled = not by_blas or (p <= _POOL_COLUMNS and len(tasks) > 3)
+    # A task must be long beside its sums, which take several passes to merge.
+    pooled = not n_matrices or p <= _POOL_COLUMNS
+    least = max(2 * p, min(20 * p, n / 8 if pooled else n)) * n_matrices or 8 * n_classes
+    if sparse.issparse(X):  # a task's rows are made dense
+        least = min(least, (1 << 24) // p + 256)
+    tasks = even_spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
     (workers if pooled else Workers(1, workers.verbose)).run(
         one_part,
         tasks,
         n * p * (0.5 + 0.01 * p * (n_matrices > 0)),
         fold=lambda part: whole[0].absorb(part) if whole else whole.append(part),
-        blas=pooled and len(tasks) > 1,
+        blas=len(tasks) > 1,
         label="rows",
     )
     return whole[0]
 
 
-def _chunk_moments(kind: str, n_classes: int, chunk: Any, codes: Any, weights: Any) -> Moments:
-    return moments(read_table(chunk).values, kind, Workers(1), codes, weights, n_classes)
+def _chunk_moments(
+    kind: str, n_classes: int, chunk: Any, codes: Any, weights: Any, extra: Any
+) -> Moments:
+    return moments(read_table(chunk).values, kind, Workers(1), codes, weights, n_classes, extra)
 
 
 def _merged(first: Moments, second: Moments) -> Moments:
@@ -175,46 +214,41 @@ def _merged(first: Moments, second: Moments) -> Moments:
     return whole
 
 
-def _block_moments(
-    X: Any, span: slice, codes: Any, weights: Any, n_classes: int, kind: str
-) -> Moments:
-    p, width = X.shape[1], -(-X.shape[1] // WIDTH) * WIDTH
-    rows = np.arange(span.stop - span.start)
-    shifts, sums = np.zeros((2, n_classes, p))
-    diagonals = np.zeros((n_classes * (kind == "diagonal"), p))
-    running = Running(np.zeros(n_classes), shifts, sums, diagonals)
-    X = X.view(np.ndarray)
-    X.flags.writeable = False  # one signature serves writable and read-only data
-
-    def add(some: np.ndarray, block: np.ndarray, products: np.ndarray) -> None:
-        add_rows(X, some, span.start, codes, weights, running, block, products)
+def _block_moments(source: Source, n_classes: int, kind: str, workers: Workers) -> Moments:
+    codes, p = source.codes, source.X.shape[1] + bool(len(source.extra))
+    rows = np.arange(len(codes))
+    shifts, sums, diagonals = aligned((3, n_classes, p + -p % WIDTH), np.float64)
+    running = Running(
+        np.zeros(n_classes), shifts, sums, diagonals[: n_classes * (kind == "diagonal")]
+    )
 
     def products_of(some: np.ndarray) -> np.ndarray:
-        if p <= _KERNEL_COLUMNS:
-            height = 192 if X.strides[0] < X.strides[1] else 64  # longer runs down each column
-            lower = aligned((width, width), np.float64)
-            add(some, aligned((height, width), np.float64), lower)
-            return np.where(np.tri(p, dtype=bool), lower[:p, :p], lower[:p, :p].T)
-        total, block = np.zeros((p, p)), np.empty((min(max(len(some), 1), max(2 * p, 2048)), p))
-        for part in spans(len(some), len(block)):
-            add(some[part], block, _NO_PRODUCTS)
-            filled = block[: part.stop - part.start]
-            total += filled.T @ filled
-        return total
+        total = Products(p)
+        if p <= 200 or (p <= _POOL_COLUMNS and not workers.would_share(0.01 * len(some) * p * p)):
+            panels = total.blank_chunks(DEPTH)[0]
+            lines = np.empty(panels.nbytes // 60, np.intp)
+            add_row_products(source, some, running, panels, lines, total.lower)
+        else:
+            total.add_packed(
+                len(some),
+                lambda part, chunks: add_rows(source, some[part], running, chunks),
+                workers,
+            )
+        return total.matrix()
 
     with np.errstate(invalid="ignore", over="ignore"):
         if kind == "diagonal":
-            add(rows, np.empty((min(max((1 << 13) // p, 8), 64), p)), _NO_PRODUCTS)
-            squares = running.squares
+            add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
+            squares = diagonals[:, :p].copy()
         elif kind == "pooled":
             squares = products_of(rows)
         else:
             squares = np.stack([products_of(rows[codes == code]) for code in range(n_classes)])
-        offsets = running.sums / np.where(running.weights > 0, running.weights, 1)[:, None]
+        offsets = sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
         squares -= _products(kind, offsets * np.sqrt(running.weights)[:, None])
         if not np.isfinite(squares.sum()):
             raise OverflowError
-    return Moments(kind, running.weights, running.shifts + offsets, squares)
+    return Moments(kind, running.weights, shifts[:, :p] + offsets, squares)
 
 
 def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:
@@ -246,7 +280,7 @@ def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -
         sparse_sums(
             (X.indptr, X.indices, X.data),
             codes,
-            _NO_WEIGHTS if weights is None else weights,
+            _NO_COLUMN if weights is None else weights,
             means,
             out,
         )

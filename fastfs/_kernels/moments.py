@@ -4,10 +4,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, kernel
-from fastfs._kernels.simd import LANES, add, item, load, mul, prefetch, splat, store
+from fastfs._core.jit import helper, inline, kernel
+from fastfs._kernels.products import DEPTH, REGISTER_BYTES, add_panel_products
+from fastfs._kernels.simd import add, item, load, load_row, mul, prefetch, splat, store, sub
 
-WIDTH = LANES // 2  # float64 lanes; blocks are padded to a multiple of this
+WIDTH = REGISTER_BYTES // 8  # the running sums are padded to a multiple of this
+
+
+class Source(NamedTuple):
+    """Rows of X from ``first`` on. ``roots`` are those of the weights.
+
+    ``extra`` is one more column, or empty.
+    """
+
+    X: np.ndarray
+    first: int
+    codes: np.ndarray
+    weights: np.ndarray
+    roots: np.ndarray
+    extra: np.ndarray
 
 
 class Running(NamedTuple):
@@ -19,80 +34,116 @@ class Running(NamedTuple):
     squares: np.ndarray
 
 
+@inline
+def _shifted(source: Source, row: int, j: int, shift: Any, edge: bool) -> Any:
+    """A register's width of a row, less the shift and times the root of its weight."""
+    if edge:
+        spare = item(source.extra, row) if len(source.extra) else 0.0
+        cells = load_row(source.X, source.first + row, j, WIDTH, spare)
+    else:
+        cells = load_row(source.X, source.first + row, j, WIDTH, None)
+    return mul(sub(cells, shift), splat(item(source.roots, row), WIDTH))
+
+
+@inline
+def _add_run(
+    source: Source,
+    rows: Any,
+    start: int,
+    count: int,
+    j: int,
+    running: Running,
+    panels: Any,
+    edge: bool,
+) -> None:
+    """For ``count`` rows of one class, and a register's width of columns."""
+    at = item(source.codes, item(rows, start)) * running.sums.shape[1] + j
+    shift, sums = load(running.shifts, at, WIDTH), load(running.sums, at, WIDTH)
+    squares = splat(0.0, WIDTH)
+    for r in range(count):
+        row = item(rows, start + r)
+        cells = _shifted(source, row, j, shift, edge)
+        sums = add(sums, mul(cells, splat(item(source.roots, row), WIDTH)))
+        if len(running.squares):
+            squares = add(squares, mul(cells, cells))
+        else:
+            store(panels, j * (DEPTH + 1) + (start + r) * WIDTH, cells)
+    store(running.sums, at, sums)
+    if len(running.squares):
+        store(running.squares, at, add(load(running.squares, at, WIDTH), squares))
+
+
 @helper
-def _add_products(block: np.ndarray, n_rows: int, p: int, products: np.ndarray) -> None:
-    """The lower triangle of ``products += block.T @ block``, four rows of it at a time."""
-    stride = block.shape[1]
-    for j in range(0, p, WIDTH):
-        for i in range(j, p, 4):
-            out = i * stride + j
-            a, b = load(products, out, WIDTH), load(products, out + stride, WIDTH)
-            c, d = load(products, out + 2 * stride, WIDTH), load(products, out + 3 * stride, WIDTH)
-            for row in range(0, n_rows * stride, stride):
-                others = load(block, row + j, WIDTH)
-                a = add(a, mul(splat(item(block, row + i), WIDTH), others))
-                b = add(b, mul(splat(item(block, row + i + 1), WIDTH), others))
-                c = add(c, mul(splat(item(block, row + i + 2), WIDTH), others))
-                d = add(d, mul(splat(item(block, row + i + 3), WIDTH), others))
-            for total in (a, b, c, d):
-                store(products, out, total)
-                out += stride
+def _add_chunk(source: Source, rows: np.ndarray, running: Running, panels: np.ndarray) -> None:
+    """Add up to DEPTH rows to the sums, and then either to the squares or to the ``panels``."""
+    X, first, codes, weights, _, extra = source
+    p, one_class = X.shape[1], True
+    for row in rows:
+        code = codes[row]
+        if running.weights[code] == 0:
+            for j in range(p + (len(extra) > 0)):
+                running.shifts[code, j] = X[first + row, j] if j < p else extra[row]
+        running.weights[code] += weights[row]
+        one_class &= code == codes[rows[0]]
+    whole = p - p % WIDTH
+    if X.strides[0] < X.strides[1]:
+        for j in range(0, whole, WIDTH):
+            for column in range(j + WIDTH, j + 2 * WIDTH):  # the hardware cannot guess this jump
+                ahead = column * X.strides[1] + (first + rows[0]) * X.strides[0]
+                for offset in range(0, len(rows) * X.itemsize, 64):
+                    prefetch(X, ahead + offset)
+            if one_class:
+                _add_run(source, rows, 0, len(rows), j, running, panels, False)
+            else:
+                for r in range(len(rows)):
+                    _add_run(source, rows, r, 1, j, running, panels, False)
+    else:
+        for r in range(len(rows)):
+            for j in range(0, whole, WIDTH):
+                _add_run(source, rows, r, 1, j, running, panels, False)
+    if whole < p or len(extra):
+        run = len(rows) if one_class else 1
+        for r in range(0, len(rows), run):
+            _add_run(source, rows, r, run, whole, running, panels, True)
+
+
+@helper
+def _cache_lines(X: np.ndarray, first: int, rows: np.ndarray, out: np.ndarray) -> int:
+    """List the offsets in X of these rows' cache lines, while ``out`` has room, and count them."""
+    down, across, count = X.strides[0], X.strides[1], 0
+    if len(rows):
+        by_column = down < across
+        length = (rows[-1] - rows[0]) * down if by_column else (X.shape[1] - 1) * across
+        for run in range(X.shape[1] if by_column else len(rows)):
+            start = (
+                (first + rows[0]) * down + run * across if by_column else (first + rows[run]) * down
+            )
+            lines = out[count : count + max(length, 0) // 64 + 1]
+            for line in range(len(lines)):
+                lines[line] = start + 64 * line
+            count += len(lines)
+    return count
 
 
 @kernel
-def add_rows(
-    X: Any,
-    rows: Any,
-    first: int,
-    codes: Any,
-    weights: Any,
-    running: Running,
-    block: Any,
-    products: Any,
-) -> None:
-    """Add some rows to the running sums, a block at a time, and to ``products`` if it has a size.
+def add_rows(source: Source, rows: np.ndarray, running: Running, chunks: np.ndarray) -> None:
+    """Add rows to the running sums. Unless it keeps squares, they are left packed in ``chunks``."""
+    for top in range(0, len(rows), DEPTH):
+        panels = chunks[0 if len(running.squares) else top // DEPTH]
+        _add_chunk(source, rows[top : top + DEPTH], running, panels)
 
-    ``rows`` count from row ``first`` of X, as ``codes`` and ``weights`` do. The last block is
-    left in ``block``: shifted, and scaled by the roots of the weights.
-    """
-    p, height = X.shape[1], len(block)
-    for start in range(0, len(rows), height):
-        some = rows[start : start + height]
-        for row in some:
-            if running.weights[codes[row]] == 0:
-                for j in range(p):
-                    running.shifts[codes[row], j] = X[first + row, j]
-            running.weights[codes[row]] += weights[row] if len(weights) else 1.0
-        by_column = X.strides[0] < X.strides[1]
-        if by_column:
-            for j in range(p):
-                column = X[first:, j]
-                ahead = 3 * X.strides[1] + some[0] * X.itemsize  # the hardware cannot guess a jump
-                for offset in range(0, len(some) * X.itemsize, 64):
-                    prefetch(column, ahead + offset)
-                for r in range(len(some)):
-                    block[r, j] = column[np.uint64(some[r])]
-        for r in range(len(some)):
-            row, code = some[r], codes[some[r]]
-            shift, sums, out = running.shifts[code], running.sums[code], block[r]
-            weight = weights[row] if len(weights) else 1.0
-            root = np.sqrt(weight)
-            if by_column:
-                for j in range(p):
-                    out[j] = (out[j] - shift[j]) * root
-            else:
-                cells = X[first + row]
-                for j in range(p):
-                    out[j] = (cells[j] - shift[j]) * root
-            for j in range(p):
-                sums[j] += out[j] * root
-            if len(running.squares):
-                squares = running.squares[code]
-                for j in range(p):
-                    squares[j] += out[j] * out[j]
-        if len(products):
-            for top in range(0, len(some), 64):  # so many rows' lines stay in the first-level cache
-                _add_products(block[top:], min(64, len(some) - top), p, products)
+
+@kernel
+def add_row_products(
+    source: Source, rows: Any, running: Running, panels: Any, lines: Any, lower: Any
+) -> None:
+    """Add rows to the running sums, and their products to the ``lower`` triangle."""
+    p = source.X.shape[1] + (len(source.extra) > 0)
+    for top in range(0, len(rows), DEPTH):
+        some = rows[top : top + DEPTH]
+        _add_chunk(source, some, running, panels)
+        count = _cache_lines(source.X, source.first, rows[top + DEPTH : top + 2 * DEPTH], lines)
+        add_panel_products(panels, len(some), p, (0, p), lower, source.X, lines[:count])
 
 
 @kernel

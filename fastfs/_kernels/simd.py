@@ -77,6 +77,12 @@ def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any
     return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(relation, a, b)
 
 
+def _converted(builder: Any, vector: Any, source: Any, target: Any, kind: Any) -> Any:
+    if not isinstance(source, types.Float):
+        return (builder.sitofp if source.signed else builder.uitofp)(vector, kind)
+    return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(vector, kind)
+
+
 @_operation
 def load(_: Any, array: Any, index: Any, count: Any) -> Any:
     """``array.flat[index:index + count]``."""
@@ -86,6 +92,43 @@ def load(_: Any, array: Any, index: Any, count: Any) -> Any:
         return builder.load(address, align=1)
 
     return Vector(array.dtype, _length(count))(array, types.intp, count), emit
+
+
+@_operation
+def load_row(_: Any, X: Any, i: Any, j: Any, count: Any, spare: Any) -> Any:
+    """``X[i, j:j + count]`` as float64, for X of any strides.
+
+    Lanes past the row's end get ``spare``. It may be None where there are no such lanes.
+    """
+    length = _length(count)
+    kind = ir.VectorType(ir.DoubleType(), length)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(X)(context, builder, args[0])
+        last = builder.sub(builder.extract_value(array.shape, 1), args[2].type(1))
+        vector = ir.Constant(kind, None)
+        if X.layout == "C" and spare is types.none:
+            index = builder.add(
+                builder.mul(args[1], builder.extract_value(array.shape, 1)), args[2]
+            )
+            cells = builder.load(_address(context, builder, X, args[0], index, length), align=1)
+            return _converted(builder, cells, X.dtype, types.float64, kind)
+        for lane in range(length):
+            column = builder.add(args[2], last.type(lane))
+            inside = builder.icmp_signed("<=", column, last)
+            place = [
+                args[1],
+                column if spare is types.none else builder.select(inside, column, last),
+            ]
+            address = cgutils.get_item_pointer(
+                context, builder, X, array, place, boundscheck=context.enable_boundscheck
+            )
+            cell = context.cast(builder, builder.load(address, align=1), X.dtype, types.float64)
+            cell = cell if spare is types.none else builder.select(inside, cell, args[4])
+            vector = builder.insert_element(vector, cell, ir.IntType(32)(lane))
+        return vector
+
+    return Vector(types.float64, length)(X, types.intp, types.intp, count, spare), emit
 
 
 @_operation
@@ -125,6 +168,13 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 
 
 @_operation
+def register_of(_: Any, array: Any) -> Any:
+    """Zeros of the array's dtype that fill one hardware register."""
+    vector = Vector(array.dtype, 16 * LANES // array.dtype.bitwidth)
+    return vector(array), lambda context, *_: ir.Constant(context.get_value_type(vector), None)
+
+
+@_operation
 def view(_: Any, vector: Any, dtype: Any) -> Any:
     """The same bits, read as another dtype."""
     element = dtype.instance_type
@@ -139,14 +189,11 @@ def view(_: Any, vector: Any, dtype: Any) -> Any:
 @_operation
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
     """The same values, as a float dtype."""
-    result = Vector(dtype.instance_type, vector.count)
+    result = Vector(dtype.dtype, vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(result)
-        if not _is_float(vector):
-            return (builder.sitofp if vector.dtype.signed else builder.uitofp)(args[0], kind)
-        wider = result.dtype.bitwidth > vector.dtype.bitwidth
-        return (builder.fpext if wider else builder.fptrunc)(args[0], kind)
+        return _converted(builder, args[0], vector.dtype, result.dtype, kind)
 
     return result(vector, dtype), emit
 

@@ -18,6 +18,7 @@ from fastfs._engines.losses import Squared
 from fastfs.linear_model._base import Regressor
 from fastfs.linear_model._problem import read_alphas
 
+_MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _MOST_DIRECT = 5000  # a longer short side makes conjugate gradients the cheaper route
 
 
@@ -49,15 +50,41 @@ def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
     return products, roots
 
 
-def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
-    """(A + alpha I)^-1 b, or None if that is too near singular."""
+def _threads_for(size: int) -> Any:
+    """Factorising a matrix of middling size is not worth waking BLAS's threads for."""
+    return serial_blas() if 50 < size < 1500 else nullcontext()
+
+
+def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
+    """The lower Cholesky factor of A + alpha I, and LAPACK's status."""
     shifted = A.copy()
     shifted.flat[:: len(A) + 1] += alpha
-    with serial_blas() if 50 < len(A) < 1500 else nullcontext():  # too small to wake threads for
-        factor, failed = linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True, clean=False)
-    if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
-        return None
-    return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+    return linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
+
+
+def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
+    """(A + alpha I)^-1 b, or None if that is too near singular."""
+    with _threads_for(len(A)):
+        factor, failed = _factor(A, alpha)
+        if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
+            return None
+        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+
+
+def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(A + alpha I)^-1 b and that inverse's diagonal, with a column for each alpha."""
+    if len(alphas) > _MOST_FACTORS:
+        values, vectors = np.linalg.eigh(A)
+        inverses = 1 / (values[:, None].clip(0) + alphas)
+        return vectors @ ((b @ vectors)[:, None] * inverses), vectors**2 @ inverses
+    solutions, diagonals = np.empty((2, len(b), len(alphas)))
+    for place, alpha in enumerate(alphas):
+        root = linalg.lapack.dtrtri(_factor(A, alpha)[0], lower=True, overwrite_c=True)[0]
+        solutions[:, place], diagonals[:, place] = (
+            root @ b @ root,
+            np.einsum("ij,ij->j", root, root),
+        )
+    return solutions, diagonals
 
 
 def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -215,7 +242,8 @@ class RidgeCV(_Ridge):
 
     def _tall(self, loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         n, p = loss.Z.shape
-        values, axes = np.linalg.eigh(loss.gram)
+        with _threads_for(p):
+            values, axes = np.linalg.eigh(loss.gram)
         inverses = 1 / (values[:, None].clip(0) + alphas)
         solutions = (loss.c @ axes)[:, None] * inverses
 
@@ -235,12 +263,11 @@ class RidgeCV(_Ridge):
 
     def _wide(self, loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         products, roots = _row_products(loss)
-        if self.fit_intercept:  # move the intercept's direction clear of the rest, to drop it
-            products -= (products.trace() or 1) * np.outer(roots, roots)
-        values, vectors = (
-            part[..., int(self.fit_intercept) :] for part in np.linalg.eigh(products)
-        )
-        inverses = 1 / (values[:, None].clip(0) + alphas)
-        duals = vectors @ ((roots * loss.y @ vectors)[:, None] * inverses)
-        errors = ((duals / (vectors**2 @ inverses)) ** 2).sum(axis=0)
+        # The intercept's direction gets a large eigenvalue, whose small share then comes off.
+        large = (products.trace() or 1) * self.fit_intercept
+        products += np.outer(large * roots, roots)
+        with _threads_for(len(roots)):
+            duals, diagonals = _inverse_parts(products, roots * loss.y, alphas)
+        diagonals -= self.fit_intercept * loss.weights[:, None] / (large + alphas)
+        errors = ((duals / diagonals) ** 2).sum(axis=0)
         return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]
