@@ -96,7 +96,8 @@ def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:
 
 
 def is_frame(X: Any) -> bool:
-    return not isinstance(X, np.ndarray) and not is_lazy(X) and is_into_dataframe(X)
+    plain = isinstance(X, np.ndarray) or sparse.issparse(X)  # spares narwhals a slow search
+    return not plain and not is_lazy(X) and is_into_dataframe(X)
 
 
 def as_container(X: Any) -> Any:

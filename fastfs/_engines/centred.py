@@ -11,9 +11,8 @@ from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
-from fastfs._engines.pair_space import pad_columns
 from fastfs._engines.products import Products, cross_products
-from fastfs._kernels.sparse_products import BLOCK, csr_times
+from fastfs._engines.sparse_rows import SparseRows
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
@@ -38,12 +37,16 @@ class Centred:
         return self.X.shape
 
     @cached_property
-    def _by_row(self) -> Any:
-        return self.X.tocsr()
+    def _csc(self) -> Any:
+        return self.X.tocsc()
 
     @cached_property
-    def _by_column(self) -> Any:
-        return self.X.tocsc()
+    def by_row(self) -> SparseRows:
+        return SparseRows(self.X.tocsr())
+
+    @cached_property
+    def by_column(self) -> SparseRows:
+        return SparseRows(self._csc)
 
     def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
         """Some of Z, as a dense array."""
@@ -59,11 +62,11 @@ class Centred:
         return out
 
     def raw_columns(self, columns: Any) -> Any:
-        return (self._by_column if sparse.issparse(self.X) else self.X)[:, columns]
+        return (self._csc if sparse.issparse(self.X) else self.X)[:, columns]
 
     def columns(self, columns: Any) -> np.ndarray:
         """Whole columns of Z."""
-        source = replace(self, X=self._by_column) if sparse.issparse(self.X) else self
+        source = replace(self, X=self._csc) if sparse.issparse(self.X) else self
         return source.block(_ALL, columns)
 
     def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
@@ -74,7 +77,7 @@ class Centred:
             V = V if self.scale is None else V * self.scale[:, None]
             shifts = self.centres @ V
             return (
-                sparse_times(self._by_row, V, self.workers)
+                self.by_row.times(V, self.workers)
                 - (shifts if self.codes is None else shifts[self.codes])
             ).astype(dtype, copy=False)
         out = np.empty((self.shape[0], V.shape[1]), dtype)
@@ -106,7 +109,7 @@ class Centred:
                     )
                     @ U
                 )
-            out = sparse_times(self._by_column.T, U, self.workers)
+            out = self.by_column.times(U, self.workers)
             if self.centres.any():
                 out -= np.dot(self.centres.T, sums)
             return out if self.scale is None else out * self.scale[:, None]
@@ -150,7 +153,7 @@ class Centred:
         n, p = self.shape
         require_memory(24 * n * n, f"The products of {n:,} rows", "Fit on a sample of the rows.")
         if sparse.issparse(self.X) and self.X.format != "csc":
-            return replace(self, X=self._by_column).row_products(dtype)
+            return replace(self, X=self._csc).row_products(dtype)
 
         if n * n * p < 1e7:
             return cross_products(self.block(_ALL, _ALL, dtype).T, self.workers)
@@ -206,20 +209,10 @@ def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.vstack([first, second])
 
 
-def sparse_times(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
-    """X @ V for a CSR matrix."""
-    if V.shape[1] < 4:
-        return X @ V
-    padded = pad_columns(V, BLOCK)
-    out = np.empty((X.shape[0], padded.shape[1]))
-    arrays = tuple(np.ascontiguousarray(part) for part in (X.indptr, X.indices, X.data))
-
-    def multiply(rows: slice) -> None:
-        csr_times(arrays, rows.start, rows.stop, padded, out)
-
-    cost = X.nnz * padded.shape[1] / 8
-    workers.run(multiply, spans(len(out), len(out) / (1 + cost / 1e6) + 1), cost)
-    return out[:, : V.shape[1]]
+def _plain_product(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
+    if sparse.issparse(X) and X.format == "csr":
+        return SparseRows(X).times(V, workers)
+    return X @ V
 
 
 def project(
@@ -227,11 +220,11 @@ def project(
 ) -> np.ndarray:
     """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
     X, dtype = table.values, table.float_dtype
-    if table.is_sparse:
-        table.require_finite()
     if table.is_sparse or (mild and X.dtype == dtype):
         with np.errstate(invalid="ignore", over="ignore"):
-            out = (X @ directions.astype(dtype, copy=False)).astype(dtype, copy=False)
+            out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(
+                dtype, order="C", copy=False
+            )
         if mean is not None:
             out -= (mean @ directions).astype(dtype)
     else:

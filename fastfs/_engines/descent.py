@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers
 from fastfs._engines.centred import Centred
+from fastfs._engines.working_set import MOST_GRAM
 from fastfs._kernels.descent import ColumnSolver, GramSolver
 
-_MOST_GRAM = 4000
 _PATIENCE = 60  # sweeps over sparse columns before exact steps are worth a dense matrix
 
 
@@ -37,37 +36,58 @@ class Solution(NamedTuple):
     gap: float
     n_iter: int
 
+    @classmethod
+    def of(cls, alpha: float, coordinates: np.ndarray, w: np.ndarray, *rest: Any) -> "Solution":
+        support = w.nonzero()[0]
+        return cls(alpha, coordinates[support], w[support], *rest)
+
 
 class Quadratic:
-    """A quadratic on a working set, solved on its Gram matrix or on its sparse columns."""
+    """A quadratic on a working set, solved on its Gram matrix or on its sparse columns.
+
+    ``source`` is that matrix, or the columns. With those, the arguments from ``h`` on define the
+    matrix as ``ColumnSolver`` does. A ``rough`` one is only swept, which is not worth a matrix.
+    """
 
     def __init__(
-        self, gram: Any, columns: Any, c: np.ndarray, positive: np.ndarray, yy: float
+        self,
+        source: Any,
+        c: np.ndarray,
+        positive: np.ndarray,
+        yy: float,
+        h: Any = None,
+        curvature: Any = None,
+        means: Any = None,
+        classes: Any = None,
+        shares: Any = None,
+        rough: bool = False,
     ) -> None:
-        """``gram`` makes the matrix on demand. ``columns`` is None to start with that."""
-        self.gram, self.shared = gram, (np.array(c), positive.view(np.uint8), yy)
-        self.solver = self._on_gram(yy) if columns is None else ColumnSolver(*columns, *self.shared)
+        self.source, self.shared = source, (c, positive.view(np.uint8))
+        self.terms = np.zeros(len(c), np.intp) if classes is None else classes, h, shares
+        self.means, self.curvature = np.zeros(len(c)) if means is None else means, curvature
+        self.by_columns = h is not None and (rough or not source.suit_gram)
+        if self.by_columns:
+            self.solver = ColumnSolver(
+                *source.arrays, *self.terms, self.means, curvature, *self.shared, yy
+            )
+        else:
+            self.solver = GramSolver(source if h is None else self._gram(), *self.shared, yy)
 
-    @staticmethod
-    def suits_columns(X: Any) -> bool:
-        m = X.shape[1]
-        return m > _MOST_GRAM or (sparse.issparse(X) and m > 100 and X.nnz < m * m / 2)
-
-    @staticmethod
-    def arrays(X: Any) -> tuple[np.ndarray, ...]:
-        return X.indptr.astype(np.intp), X.indices.astype(np.int32, copy=False), X.data
-
-    def _on_gram(self, yy: float) -> Any:
-        return GramSolver(self.gram(), *self.shared[:2], yy)
+    def _gram(self) -> np.ndarray:
+        H = self.source.products(*self.terms)
+        if self.terms[2] is not None:  # softmax is flat along one direction
+            H.flat[:: len(H) + 1] = self.curvature * (1 + 1e-9)
+        return H - np.outer(self.means, self.means) if self.means.any() else H
 
     def solve(
         self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> tuple[np.ndarray, float, int]:
         n_iter = 0
-        if isinstance(self.solver, ColumnSolver) and len(l1) <= _MOST_GRAM and max_iter > _PATIENCE:
+        if self.by_columns and len(l1) <= MOST_GRAM and max_iter > _PATIENCE:
             if self.solver.solve(l1, l2, tol, _PATIENCE):
                 return np.array(self.solver.w), self.solver.gap, self.solver.n_sweeps
-            w, self.solver, n_iter = self.solver.w, self._on_gram(self.solver.yy), _PATIENCE
+            w, n_iter, self.by_columns = self.solver.w, _PATIENCE, False
+            self.solver = GramSolver(self._gram(), *self.shared, self.solver.yy)
             self.solver.start_from(w)
         self.solver.solve(l1, l2, tol, max_iter - n_iter)
         return np.array(self.solver.w), self.solver.gap, n_iter + self.solver.n_sweeps
@@ -84,6 +104,8 @@ class Loss(ABC):
     variances: np.ndarray
     scale: float
     whole = False  # every column stays in the working set, so there is nothing to check
+    widest_step = 0.15  # larger drops in alpha get stepping stones
+    least_growth = 64  # coordinates that may join the working set at once
 
     def __init__(
         self, X: Any, weights: np.ndarray | None, fit_intercept: bool, workers: Workers
@@ -97,25 +119,12 @@ class Loss(ABC):
         self.means = means if self.fit_intercept else np.zeros(len(means))
         self.variances = variances if self.fit_intercept else variances + means**2
         mild = (self.means**2 <= 1e6 * self.variances)[self.variances > 0].all()
-        self.Z = Centred(self.X, self.means[None], self.workers, mild=mild)
+        X = self.X.astype(np.float64, copy=False) if sparse.issparse(self.X) else self.X
+        self.Z = Centred(X, self.means[None], self.workers, mild=mild)
 
     def correlate(self, residuals: np.ndarray) -> np.ndarray:
         """(X - means).T @ each row of ``residuals``."""
         return self.Z.transposed_times(residuals.T).T
-
-    def gather(self, columns: np.ndarray) -> tuple[Any, np.ndarray]:
-        """Some columns, and the means taken off them. Of sparse ones, only full ones lose it."""
-        n, means = self.X.shape[0], self.means[columns]
-        if not sparse.issparse(self.X):
-            require_memory(24 * n * len(columns), "The working set", "Use a larger alpha.")
-            return self.Z.columns(columns), means
-        gathered = sparse.csc_array(self.Z.raw_columns(columns), dtype=np.float64)
-        taken = means * (np.diff(gathered.indptr) > n / 2)
-        if taken.any():
-            gathered = sparse.csc_array(
-                gathered - sparse.csc_array(np.ones((n, 1))) @ sparse.csc_array(taken[None])
-            )
-        return gathered, taken
 
     @abstractmethod
     def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:

@@ -14,6 +14,7 @@ from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.pair_space import aligned
 from fastfs._engines.products import Products
+from fastfs._engines.sparse_rows import SparseRows
 from fastfs._kernels.moments import (
     WIDTH,
     Running,
@@ -153,11 +154,11 @@ def moments(
             X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights, extra
         )
     if sparse.issparse(X):
-        X = X.tocsr()
         if kind == "diagonal":
             return _sparse_variances(
                 X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
             )
+        X = X.tocsr()
     elif (
         kind == "diagonal"
         and n_classes == 1
@@ -275,20 +276,25 @@ def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -
     divisor = np.where(class_weights > 0, class_weights, 1)[:, None]
     require_memory(48 * n_classes * X.shape[1], "Class means of X", "Use fewer classes or columns.")
     means = np.zeros((n_classes, X.shape[1]))
-    for _ in range(2):  # the second pass is about the means that the first has found
+    arrays, weights = SparseRows(X).arrays, np.ones(len(codes)) if weights is None else weights
+    for _ in range(2):
         out = np.zeros((*means.shape, 3))
         sparse_sums(
-            (X.indptr, X.indices, X.data),
-            codes,
-            _NO_COLUMN if weights is None else weights,
+            arrays,
+            X.format == "csr",
+            np.ascontiguousarray(codes),
+            weights,
             means,
-            out,
+            out.reshape(-1, 3),
         )
         with np.errstate(invalid="ignore", over="ignore"):
             zeros = np.maximum(class_weights[:, None] - out[..., 0], 0)
             offsets = (out[..., 1] - zeros * means) / divisor
-            squares = np.maximum(out[..., 2] + zeros * means**2 - divisor * offsets**2, 0)
+            cancelled = divisor * offsets**2
+            squares = np.maximum(out[..., 2] + zeros * means**2 - cancelled, 0)
             means += offsets
+            if (cancelled <= 100 * squares).all():  # else sum again, about these means
+                break
     if not np.isfinite(squares.sum()):
         raise OverflowError
     return Moments("diagonal", class_weights, means, squares)

@@ -5,6 +5,7 @@ product. Where a column outside the set should have entered, it joins and the pa
 """
 
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from typing import Any
@@ -15,9 +16,7 @@ from fastfs._core.threads import serial_blas
 from fastfs._engines.descent import Loss, Penalty, Solution
 
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
-_WIDEST_STEP = 0.15  # larger drops in alpha get stepping stones
-_STONE_SLACK = 1e5  # which need be solved only this loosely
-_LEAST_GROWTH = 64
+_STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
 
 
 class Path:
@@ -30,6 +29,8 @@ class Path:
         self.free = np.flatnonzero(weights == 0)
         self.usable = np.flatnonzero(weights < np.inf)
         self.inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
+        few = len(self.usable) <= loss.least_growth
+        self._takes_all = loss.whole or few or penalty.l1_ratio == 0
         self.gap_wanted = penalty.tol * loss.scale
         blank = Solution(np.inf, self.free[:0], np.empty(0), np.empty(0), 0.0, 0)
         self._focus(self.free, blank)
@@ -66,12 +67,12 @@ class Path:
 
     def _choose(self, kept: np.ndarray, pulls: np.ndarray, bar: float) -> np.ndarray:
         """``kept``, and the coordinates that pull hardest, of those above the bar."""
-        if self.loss.whole or len(self.usable) <= _LEAST_GROWTH or self.penalty.l1_ratio == 0:
+        if self._takes_all:
             return self.usable
         pulls = pulls.copy()
         pulls[kept] = 0
         candidates = np.flatnonzero(pulls > max(bar, 0))
-        room = max(len(self.last.values), len(kept) // 2, _LEAST_GROWTH)
+        room = max(len(self.last.values), len(kept) // 2, self.loss.least_growth)
         if len(candidates) > room:
             candidates = candidates[np.argpartition(-pulls[candidates], room)[:room]]
         return np.sort(np.concatenate([kept, candidates]))
@@ -80,13 +81,13 @@ class Path:
         """Each alpha, and whether it was asked for."""
         steps, previous = [], self.last.alpha
         for alpha in alphas:
-            while (
-                self.penalty.l1_ratio
-                and max(alpha, 1e-7 * self.alpha_max) < _WIDEST_STEP * previous
-                and alpha
-            ):
-                previous *= _WIDEST_STEP
-                steps.append((previous, False))
+            lowest = max(alpha, 1e-7 * self.alpha_max)
+            if self.penalty.l1_ratio and alpha and lowest < self.loss.widest_step * previous:
+                count = math.ceil(math.log(lowest / previous, self.loss.widest_step))
+                ratio = (lowest / previous) ** (1 / count)
+                steps += [(previous * ratio**step, False) for step in range(1, count)]
+            if not self._takes_all and 0 < alpha < _BATCH_SPAN * previous:
+                steps.append((float(alpha), False))  # a loose solution shows which columns matter
             steps.append((float(alpha), True))
             previous = min(alpha, previous)
         return steps
@@ -100,7 +101,7 @@ class Path:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
 
     def _follow(self, alphas: Any) -> Iterator[Solution]:
-        ratio, steps, missed = self.penalty.l1_ratio, self._with_stones(alphas), False
+        ratio, steps, missed = self.penalty.l1_ratio, self._with_stones(alphas), None
         while steps:
             if (
                 ratio
@@ -112,6 +113,7 @@ class Path:
                     yield self.first._replace(alpha=alpha)
                 continue
             batch = [step for step in steps[:_BATCH] if step[0] >= _BATCH_SPAN * steps[0][0]]
+            batch = batch if batch[0][1] else batch[:1]
             alphas, wanted = map(np.array, zip(*batch, strict=True))
             if len(self.working) < len(self.usable):
                 self._prepare_for(alphas[-1], missed)
@@ -120,21 +122,25 @@ class Path:
             n_good = len(batch)
             if len(self.working) < len(self.usable):
                 n_good = self._count_good(solutions, ratio * alphas, wanted)
-            missed = n_good < len(batch)
+            missed = solutions[n_good] if n_good < len(batch) else None
             for solution, asked in zip(solutions[:n_good], wanted, strict=False):
                 self.last = solution
                 if asked:
                     yield solution
             del steps[:n_good]
 
-    def _prepare_for(self, alpha: float, missed: bool) -> None:
-        """The strong rule says which columns may enter. After a miss, the set only grows."""
+    def _prepare_for(self, alpha: float, missed: Solution | None) -> None:
+        """The strong rule says which columns may enter. After a miss, the set only grows,
+        and the solver resumes from the solution that ``missed``.
+        """
         if missed:
             kept, bar = self.working, 0.9 * alpha
         else:
             kept = np.union1d(self.last.coordinates, self.free)
             bar = min(2 * alpha - self.last.alpha, 0.9 * alpha)
-        self._focus(self._choose(kept, self.pulls, bar * self.penalty.l1_ratio), self.last)
+        self._focus(
+            self._choose(kept, self.pulls, bar * self.penalty.l1_ratio), missed or self.last
+        )
 
     def _count_good(self, solutions: list[Solution], bars: np.ndarray, wanted: np.ndarray) -> int:
         """How many solutions hold for all the columns, up to the first that does not."""

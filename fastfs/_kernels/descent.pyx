@@ -28,6 +28,34 @@ cdef double JITTER = 1e-12  # keeps the factor defined when the support's column
 cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
 
 
+cdef struct Tally:
+    double s, penalty, along, free
+
+
+cdef inline void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, bint bounded) noexcept nogil:
+    """Add one coordinate's share of the duality gap. ``g`` includes the ridge's pull."""
+    cdef double pull = g if positive else fabs(g)
+    t.penalty += l1 * fabs(w)
+    if bounded:
+        t.along += w * g
+        if pull * t.s > l1:
+            t.s = l1 / pull
+    elif pull > 0 or w != 0:
+        t.free += g * g / (max(l2, curvature / FREE_SAFETY) + 1e-300) / 2
+
+
+def penalty_gap(const double[::1] w, const double[::1] g, const double[::1] curvature, const double[::1] l1, const double[::1] l2, positive):
+    """For any loss with minus-gradient g: the gap apart from the loss's part, s, and the penalty."""
+    cdef const unsigned char[::1] one_sided = positive.view(np.uint8)
+    cdef Tally t = Tally(1, 0, 0, 0)
+    cdef double ridge = 0
+    cdef Py_ssize_t j
+    for j in range(len(w)):
+        tally(&t, w[j], g[j] - l2[j] * w[j], l1[j], l2[j], curvature[j], one_sided[j], l1[j] > 0)
+        ridge += l2[j] * w[j] * w[j] / 2
+    return t.penalty - t.s * t.along + (1 - t.s) * (1 - t.s) * ridge + t.free, t.s, t.penalty + ridge
+
+
 cdef class Solver:
     """What both forms of H share. ``w`` persists, so each solve starts from the last."""
 
@@ -76,24 +104,19 @@ cdef class Solver:
 
     cdef double duality_gap(self, bint support_only) noexcept nogil:
         cdef Py_ssize_t e, j
-        cdef double g, pull, squares = self.yy, s = 1, penalty = 0, along = 0, free = 0
+        cdef double g, squares = self.yy
+        cdef Tally t = Tally(1, 0, 0, 0)
         for e in range(self.k if support_only else self.m):
             j = self.support[e] if support_only else e
             if self.curvature[j] <= 0:
                 continue
             g = self.gradient(j) - self.l2[j] * self.w[j]
-            pull = g if self.positive[j] else fabs(g)
             squares -= self.w[j] * (self.c[j] + g)
-            penalty += self.l1[j] * fabs(self.w[j])
-            if self.l1[j] * self.l1[j] > 1e-22 * self.curvature[j] * self.yy:
-                along += self.w[j] * g
-                if pull * s > self.l1[j]:
-                    s = self.l1[j] / pull
-            elif pull > 0 or self.w[j] != 0:
-                free += g * g / max(self.l2[j], self.curvature[j] / FREE_SAFETY)
+            tally(&t, self.w[j], g, self.l1[j], self.l2[j], self.curvature[j], self.positive[j],
+                  self.l1[j] * self.l1[j] > 1e-22 * self.curvature[j] * self.yy)
         squares = max(squares, 0)
-        self.primal = squares / 2 + penalty
-        return max(squares * (1 - s) * (1 - s) / 2 + penalty - s * along, 0) + free / 2
+        self.primal = squares / 2 + t.penalty
+        return max(squares * (1 - t.s) * (1 - t.s) / 2 + t.penalty - t.s * t.along, 0) + t.free
 
     def start_from(self, const double[::1] w):
         cdef Py_ssize_t j
@@ -103,17 +126,22 @@ cdef class Solver:
                     self.move(j, w[j] - self.w[j])
                     self.w[j] = w[j]
 
-    def anchor(self, const double[::1] w, double squares):
-        """Start from w, taking the given c as the gradient there and ``squares`` as R2."""
+    def anchor(self, const double[::1] w, const double[::1] g, double squares):
+        """Start from w, choosing c to make g the gradient there, and ``squares`` as R2."""
         cdef Py_ssize_t j
-        cdef double given
         self.start_from(w)
         self.yy = squares
         for j in range(self.m):
-            given = self.c[j]
-            self.c[j] += given - self.gradient(j)
-            self.g[j] = given
-            self.yy += w[j] * (self.c[j] + given)
+            self.c[j] += g[j] - self.gradient(j)
+            self.g[j] = g[j]
+            self.yy += w[j] * (self.c[j] + g[j])
+
+    def sweep_only(self, double[::1] l1, double[::1] l2, int count):
+        """A few sweeps, with no certificate."""
+        self.l1, self.l2 = l1, l2
+        with nogil:
+            for _ in range(count):
+                self.sweep(False)
 
     def solve(self, double[::1] l1, double[::1] l2, double tol, long max_sweeps):
         """Return True if the gap reached ``tol``. It looks for Ctrl-C as it goes."""

@@ -147,21 +147,34 @@ def add_row_products(
 
 
 @kernel
-def sparse_sums(X: Any, codes: Any, weights: Any, centres: Any, out: Any) -> None:
+def sparse_sums(X: Any, by_row: bool, codes: Any, weights: Any, centres: Any, out: Any) -> None:
     """Per class and column, over the stored entries: weight, sum and squares about ``centres``.
 
-    ``X`` is CSR's (indptr, indices, data), and ``out`` is (classes, p, 3).
+    ``X`` is the (indptr, indices, data) of CSR or CSC, and ``out`` is (classes * p, 3).
     """
     indptr, indices, data = X
-    for row in range(len(indptr) - 1):
-        centre, totals = centres[codes[row]], out[codes[row]]
-        weight = weights[row] if len(weights) else 1.0
-        for e in range(indptr[row], indptr[row + 1]):
-            j = np.uint64(indices[e])
-            deviation = data[e] - centre[j]
-            totals[j, 0] += weight
-            totals[j, 1] += weight * deviation
-            totals[j, 2] += weight * deviation * deviation
+    p = centres.shape[1]
+    for line in range(len(indptr) - 1):
+        if by_row or len(centres) > 1:
+            for e in range(indptr[line], indptr[line + 1]):
+                row, j = (
+                    (line, np.intp(item(indices, e)))
+                    if by_row
+                    else (np.intp(item(indices, e)), line)
+                )
+                at, weight = np.uint64(item(codes, row) * p + j), item(weights, row)
+                deviation = item(data, e) - item(centres, at)
+                out[at, 0] += weight
+                out[at, 1] += weight * deviation
+                out[at, 2] += weight * deviation * deviation
+            continue
+        count = total = square = 0.0
+        for e in range(indptr[line], indptr[line + 1]):
+            weight, deviation = item(weights, item(indices, e)), item(data, e) - centres[0, line]
+            count += weight
+            total += weight * deviation
+            square += weight * deviation * deviation
+        out[line, 0], out[line, 1], out[line, 2] = count, total, square
 
 
 @kernel

@@ -13,8 +13,9 @@ from fastfs._core.table import Table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Penalty, Solution
-from fastfs._engines.losses import Logistic, Squared
+from fastfs._engines.logistic import Logistic
 from fastfs._engines.path import Path
+from fastfs._engines.squared import Squared
 
 RULES = {
     "alpha": number(0),

@@ -4,8 +4,7 @@ from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.limits import require_memory
@@ -14,7 +13,7 @@ from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._core.threads import serial_blas, spans
-from fastfs._engines.losses import Squared
+from fastfs._engines.squared import Squared
 from fastfs.linear_model._base import Regressor
 from fastfs.linear_model._problem import read_alphas
 
@@ -111,6 +110,35 @@ def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
     return errors, lambda best: (along * singular / (singular**2 + alphas))[:, best] @ Vt
 
 
+def _by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, bool]:
+    """The weights by conjugate gradients, and whether those ran out of steps."""
+    (n, p), Z = loss.Z.shape, loss.Z
+
+    def multiply(w: np.ndarray) -> np.ndarray:
+        if not sparse.issparse(Z.X):
+            return loss.correlate(Z.times(w[:, None]).T * loss.weights)[0]
+        fitted = (Z.by_row.times(w, Z.workers) - loss.means @ w) * loss.weights
+        return Z.by_column.times(fitted, Z.workers) - fitted.sum() * loss.means
+
+    # Scaling the columns helps a tall table. On a wide one it would lead out of the rows' span.
+    scales = 1 / np.where(loss.variances > 0, loss.variances + alpha, np.inf) if n >= p else 1.0
+    w, residual = np.zeros(p), loss.c.copy()
+    direction = scales * residual
+    size, wanted = residual @ direction, tol**2 * (residual @ direction)
+    with serial_blas():
+        for _ in range(10 * p):
+            if size <= wanted:
+                return w, False
+            image = multiply(direction) + alpha * direction
+            length = size / (direction @ image)
+            w += length * direction
+            residual -= length * image
+            scaled = scales * residual
+            before, size = size, residual @ scaled
+            direction = scaled + size / before * direction
+    return w, True
+
+
 class Ridge(_Ridge):
     """Minimise |y - Xw - b|^2 + alpha |w|^2. It shrinks the weights, but sets none to zero.
 
@@ -157,7 +185,7 @@ class Ridge(_Ridge):
         table = self._start_fit(X, 1)
         direct = table.is_lazy or min(table.shape) <= (200 if table.is_sparse else _MOST_DIRECT)
         loss, total = self._prepare(table, y, sample_weight, direct)
-        alpha, p = self.alpha / total, table.shape[1]
+        alpha = self.alpha / total
         if direct:
             if loss.whole:
                 w = _solve(loss.gram, loss.c, alpha)
@@ -169,12 +197,7 @@ class Ridge(_Ridge):
                 table, loss, _by_svd(loss, np.array([alpha]))[1](0) if w is None else w
             )
 
-        def multiply(w: np.ndarray) -> np.ndarray:
-            return loss.correlate(loss.Z.times(w[:, None]).T * loss.weights)[0] + alpha * w
-
-        w, unfinished = cg(
-            LinearOperator((p, p), multiply, dtype=np.float64), loss.c, rtol=self.tol
-        )
+        w, unfinished = _by_gradients(loss, alpha, self.tol)
         if unfinished:
             warn(
                 "Conjugate gradients did not converge. Raise alpha.",

@@ -1,0 +1,94 @@
+"""The squared loss, as the coordinate-descent engine needs it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.table import Table
+from fastfs._core.threads import Workers
+from fastfs._engines.covariances import is_very_tall
+from fastfs._engines.descent import Loss, Penalty, Quadratic, Solution, spread_over
+from fastfs._engines.moments import table_moments
+from fastfs._engines.working_set import gather
+
+_WHOLE_COLUMNS = 500
+
+
+class Squared(Loss):
+    """Half the weighted mean of the squared residuals."""
+
+    def __init__(
+        self,
+        table: Table,
+        y: np.ndarray,
+        weights: Any,
+        fit_intercept: bool,
+        workers: Workers,
+        whole: bool | None = None,
+    ) -> None:
+        super().__init__(table.values, weights, fit_intercept, workers)
+        n, p = table.shape
+        cheap = p <= 64 or (not table.is_sparse and p <= min(n, _WHOLE_COLUMNS))
+        cheap = cheap or table.is_lazy or is_very_tall(table.values)
+        self.whole = cheap if whole is None else whole
+        anchor = y[self.weights.argmax()]  # keeps a constant y's mean exact
+        # A dot product would wake BLAS's threads, which then spin on the pool's cores.
+        self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0
+        self.y = y - self.y_mean
+        self.scale = float((self.weights * self.y**2).sum())
+        if self.whole:
+            found = table_moments(table, "pooled", workers, None, weights, extra=self.y)
+            means, products = found.means[0], found.within
+            self.describe(means[:p], products.diagonal()[:p].copy())
+            if not fit_intercept:
+                products += np.outer(means, means)
+            self.gram, self.c = products[:p, :p], products[p, :p]
+        else:
+            found = table_moments(table, "diagonal", workers, None, weights)
+            self.describe(found.means[0], found.within)
+
+    @cached_property
+    def c(self) -> np.ndarray:
+        """Each column's weighted product with y."""
+        return self.correlate((self.weights * self.y)[None])[0]
+
+    def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
+        self.coordinates, self.shift = coordinates, self.means[coordinates]
+        self.recent: list[tuple[float, np.ndarray]] = []
+        if not len(coordinates):
+            return
+        shared = self.c[coordinates], np.full(len(coordinates), penalty.positive), self.scale
+        if self.whole:
+            self.quadratic = Quadratic(self.gram[coordinates].take(coordinates, axis=1), *shared)
+        else:
+            self.columns, taken = gather(self.Z, coordinates)
+            self.left = self.shift - taken  # the part of each mean that comes off implicitly
+            self.quadratic = Quadratic(
+                self.columns, *shared, self.weights[None], self.variances[coordinates], self.left
+            )
+        self.quadratic.solver.start_from(spread_over(start, coordinates))
+
+    def solve(
+        self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
+    ) -> Solution:
+        if len(self.recent) == 2:
+            # The path is straight between its knots, so the last two points predict the next.
+            (far, before), (near, last) = self.recent
+            guess = last + (last - before) * min((near - alpha) / (far - near), 1)
+            self.quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
+        w, gap, n_iter = self.quadratic.solve(l1, l2, tol, max_iter) if len(l1) else (l1, 0.0, 0)
+        if len(l1) and self.quadratic.by_columns:
+            self.recent = [*(point for point in self.recent[-1:] if point[0] > alpha), (alpha, w)]
+        return Solution.of(
+            alpha, self.coordinates, w, np.array([self.y_mean - self.shift @ w]), gap, n_iter
+        )
+
+    def gradients(self, solutions: list[Solution]) -> np.ndarray:
+        if not len(self.coordinates):
+            return np.tile(self.c, (len(solutions), 1))
+        W = np.array([spread_over(solution, self.coordinates) for solution in solutions])
+        if self.whole:
+            return self.c - W @ self.gram[self.coordinates]
+        fitted = self.columns.combine(W) - (W @ self.left)[:, None]
+        return self.correlate((self.y - fitted) * self.weights)

@@ -1,0 +1,108 @@
+"""The columns of a working set, dense or sparse, and the products that the losses take with them.
+
+Column j acts on class ``classes[j]``, and quantities of rows come as (classes, n). With
+``shares``, the softmax's probabilities, the classes are coupled.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.limits import require_memory
+from fastfs._core.threads import Workers
+from fastfs._engines.centred import Centred
+from fastfs._engines.products import cross_products
+from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weighted_products
+
+MOST_GRAM = 4000
+_MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
+
+
+@dataclass(frozen=True)
+class DenseColumns:
+    cells: np.ndarray  # (m, n)
+    workers: Workers
+
+    @property
+    def suit_gram(self) -> bool:
+        return len(self.cells) <= MOST_GRAM
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        X = sparse.csr_array(self.cells)
+        return X.indptr.astype(np.intp), X.indices.astype(np.intc), X.data
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return self.cells**2
+
+    def take(self, some: np.ndarray) -> "DenseColumns":
+        return DenseColumns(self.cells[some], self.workers)
+
+    def combine(self, W: np.ndarray) -> np.ndarray:
+        return W @ self.cells
+
+    def slopes(self, classes: np.ndarray, residuals: np.ndarray, h: np.ndarray) -> Any:
+        if len(h) == 1:
+            return self.cells @ residuals[0], self._squares @ h[0]
+        own = classes, np.arange(len(classes))
+        return (residuals @ self.cells.T)[own], (h @ self._squares.T)[own]
+
+    def products(self, classes: np.ndarray, h: np.ndarray, shares: Any) -> np.ndarray:
+        if shares is None:
+            return cross_products((self.cells * np.sqrt(h)).T, self.workers)
+        rooted = self.cells * np.sqrt(h.sum(axis=0))
+        weighted = rooted * shares[classes]
+        H = -cross_products(weighted.T, self.workers)
+        for own in range(len(h)):
+            members = np.flatnonzero(classes == own)
+            H[members[:, None], members] += weighted[members] @ rooted[members].T
+        return H
+
+
+@dataclass(frozen=True)
+class SparseColumns:
+    arrays: tuple[np.ndarray, ...]  # CSC's
+    n_rows: int
+
+    @property
+    def suit_gram(self) -> bool:
+        m, n_cells = len(self.arrays[0]) - 1, len(self.arrays[2])
+        # Either the matrix is no larger than the columns, or its factor costs a few sweeps.
+        return m <= 100 or (m <= MOST_GRAM and n_cells >= m * m * min(0.5, m / 6000))
+
+    def take(self, some: np.ndarray) -> "SparseColumns":
+        arrays = copy_columns(*self.arrays, some, np.zeros(len(some)), self.n_rows, 0)
+        return SparseColumns(arrays, self.n_rows)
+
+    def combine(self, W: np.ndarray) -> np.ndarray:
+        return combine(*self.arrays, W, self.n_rows)
+
+    def slopes(self, classes: np.ndarray, residuals: np.ndarray, h: np.ndarray) -> Any:
+        return slopes(*self.arrays, classes, residuals, h)
+
+    def products(self, classes: np.ndarray, h: np.ndarray, shares: Any) -> np.ndarray:
+        return weighted_products(*self.arrays, classes, h, shares)
+
+
+Columns = DenseColumns | SparseColumns
+
+
+def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, np.ndarray]:
+    """Some columns, then columns of ones; and the means taken off. Thin ones keep theirs."""
+    n, m, means = Z.shape[0], len(columns), Z.centres[0, columns]
+    if sparse.issparse(Z.X):
+        indptr, indices, data = Z.by_column.arrays
+        counts = indptr[columns + 1] - indptr[columns]
+        if counts.sum() <= _MOST_FILLED * n * m:
+            taken = means * (counts > n / 2)
+            return SparseColumns(
+                copy_columns(indptr, indices, data, columns, taken, n, n_ones), n
+            ), taken
+    require_memory(24 * n * m, "The working set", "Use a larger alpha.")
+    cells = Z.columns(columns).T
+    cells = np.concatenate([cells, np.ones((n_ones, n))]) if n_ones else cells
+    return DenseColumns(cells, Z.workers), means
