@@ -11,11 +11,14 @@ from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._engines.pair_space import aligned, pad_columns
 from fastfs._engines.products import Products, cross_products
 from fastfs._engines.sparse_rows import SparseRows
+from fastfs._kernels.projection import DEPTH, ROWS, project_rows
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
+_THIN = 32
 _ALL = slice(None)
 
 
@@ -81,6 +84,8 @@ class Centred:
                 - (shifts if self.codes is None else shifts[self.codes])
             ).astype(dtype, copy=False)
         out = np.empty((self.shape[0], V.shape[1]), dtype)
+        if V.shape[1] <= _THIN and self.codes is None and self.X.size > _CACHED_CELLS:
+            return self._times_thin(V if self.scale is None else V * self.scale[:, None], out)
         height, width = self._tile(V.shape[1])
 
         def multiply(task: slice) -> None:
@@ -92,6 +97,20 @@ class Centred:
 
         tasks = spans(self.shape[0], height * max(_TASK_CELLS // (height * self.shape[1]), 1))
         self.workers.run(multiply, tasks, self._cost(V.shape[1]), blas=len(tasks) > 1)
+        return out
+
+    def _times_thin(self, V: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """With so few columns in V, reading X is the cost, and one kernel does it all."""
+        (n, p), XT = self.shape, self.X.T.view(np.ndarray)
+        XT.flags.writeable = False  # one signature serves writable and read-only data
+        V, centre = pad_columns(np.array(V, float), 4), np.array(self.centres[0], float)
+
+        def multiply(tiles: slice) -> None:
+            scratch = aligned((DEPTH + V.shape[1], ROWS), float, zeroed=False)
+            project_rows(XT, tiles.start * ROWS, min(tiles.stop * ROWS, n), centre, V, scratch, out)
+
+        tasks = even_spans(-(-n // ROWS), min(_TASK_CELLS / p, n / 2 + ROWS) / ROWS)
+        self.workers.run(multiply, tasks, self._cost(V.shape[1]))
         return out
 
     def transposed_times(self, U: np.ndarray) -> np.ndarray:
@@ -220,7 +239,9 @@ def project(
 ) -> np.ndarray:
     """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
     X, dtype = table.values, table.float_dtype
-    if table.is_sparse or (mild and X.dtype == dtype):
+    # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
+    thin = dtype == np.float64 and 1 < directions.shape[1] <= _THIN and X.size > 2 * _TASK_CELLS
+    if table.is_sparse or (mild and X.dtype == dtype and not thin):
         with np.errstate(invalid="ignore", over="ignore"):
             out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(
                 dtype, order="C", copy=False
