@@ -16,7 +16,7 @@ from fastfs._kernels.simd import LANES
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
 _SAMPLE_ROWS = 15
-_COARSE_RUN, _FLOAT_RUN = 16, 256
+_COARSE_RUN, _FLOAT_RUN = 16, 128
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
 

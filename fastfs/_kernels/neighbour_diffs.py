@@ -132,6 +132,11 @@ def dense_diffs(
                 starts, counts = sets.starts[piece], sets.counts[piece]
                 for g in range(g0, min(g0 + BATCH, len(sets.targets))):
                     start, size, target = item(starts, g), item(counts, g), item(sets.targets, g)
+                    if piece < n_pieces - 1:  # the sets share the fetching of the next piece's rows
+                        for line in range(3):
+                            simd.prefetch(
+                                slab, 128 * PIECE * (piece + 1) + 64 * (3 * (g - g0) + line)
+                            )
                     if size == 0 and 0 < piece < n_pieces - 1:
                         continue
                     total, count = _sum_diffs(

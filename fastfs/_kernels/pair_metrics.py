@@ -23,6 +23,7 @@ from fastfs._kernels.pair_layouts import (
 from fastfs._kernels.simd import LANES, add, convert, item, load, mul, splat, store, sub, view
 
 SCRATCH = 2 * TILE * TILE  # float64 values that ``fill_tile`` may overwrite
+_ROWS = LANES // 4  # their totals fill half the registers
 TIE = 1e-11  # distances this close, relative to their size, differ by rounding alone
 
 
@@ -97,30 +98,46 @@ def _row_start(words: np.ndarray, i: int) -> int:
     return (i & -LANES) * words.shape[1] + (i & (LANES - 1))
 
 
+@inline
+def _add_four(left: Panels, totals: Any, at: int, others: Any) -> Any:
+    return (
+        _add_term(left, totals[0], splat(item(left.words, at), LANES), others),
+        _add_term(left, totals[1], splat(item(left.words, at + 1), LANES), others),
+        _add_term(left, totals[2], splat(item(left.words, at + 2), LANES), others),
+        _add_term(left, totals[3], splat(item(left.words, at + 3), LANES), others),
+    )
+
+
 @helper
 def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarray) -> None:
-    """Four rows at a time against a panel, with the totals in registers."""
-    n_words = left.words.shape[1]
+    """A few rows at a time against a panel, with the totals in registers."""
+    n_words, zero = left.words.shape[1], splat(np.float32(0), LANES)
     for first in range(0, max(n_words, 1), left.run):
+        start, stop = first * LANES, min(first + left.run, n_words) * LANES
         for j in range(0, TILE, LANES):
             panel = _row_start(right.words, j0 + j)
-            for i in range(0, TILE, 4):
+            for i in range(0, TILE, _ROWS):
                 row = _row_start(left.words, i0 + i)
-                a = b = c = d = splat(np.float32(0), LANES)
-                for at in range(first * LANES, min(first + left.run, n_words) * LANES, LANES):
+                # Each pass over the panel fetches its share of the next tile's, offsets in bytes.
+                ahead = (
+                    4 * (panel + TILE * n_words + start)
+                    + (i * (stop - start) - start * _ROWS) // 16
+                )
+                upper = lower = (zero, zero, zero, zero)
+                for at in range(start, stop, LANES):
                     others = load(right.words, panel + at, LANES)
-                    a = _add_term(left, a, splat(item(left.words, row + at), LANES), others)
-                    b = _add_term(left, b, splat(item(left.words, row + at + 1), LANES), others)
-                    c = _add_term(left, c, splat(item(left.words, row + at + 2), LANES), others)
-                    d = _add_term(left, d, splat(item(left.words, row + at + 3), LANES), others)
-                for total in (a, b, c, d):
+                    simd.prefetch(right.words, ahead + (at * _ROWS >> 4))
+                    upper = _add_four(left, upper, row + at, others)
+                    if _ROWS == 8:
+                        lower = _add_four(left, lower, row + at + 4, others)
+                totals = upper + lower
+                for r in range(_ROWS):
                     if first:
-                        before = load(tile, i * TILE + j, LANES)
+                        before = load(tile, (i + r) * TILE + j, LANES)
                     else:
-                        own = splat(item(left.offsets, i0 + i), LANES)
+                        own = splat(item(left.offsets, i0 + i + r), LANES)
                         before = add(own, load(right.offsets, j0 + j, LANES))
-                    store(tile, i * TILE + j, add(before, _as_float(left, total)))
-                    i += 1
+                    store(tile, (i + r) * TILE + j, add(before, _as_float(left, totals[r])))
 
 
 @inline

@@ -89,14 +89,16 @@ def mark_by_radius(
         on_edge = 0
         for w in range(len(tiles)):
             j0, waiting = w * TILE, targets
-            labels = load(rule.labels, j0, TILE)
+            label, hits = np.nan, 0
             while waiting:
                 t = lowest_bit(waiting)
                 waiting &= waiting - 1
                 own, row = item(left.ids, i0 + t), load(tiles, (w * TILE + t) * TILE, TILE)
                 others = first_bits(n - j0) & ~(1 << (own - j0) if 0 <= own - j0 < TILE else 0)
-                gaps = simd.absolute(simd.sub(labels, splat(item(rule.labels, own), TILE)))
-                hits = bits(less(gaps, hit_gap))
+                if item(rule.labels, own) != label:  # sorted targets mostly share one
+                    label = item(rule.labels, own)
+                    gaps = simd.sub(load(rule.labels, j0, TILE), splat(label, TILE))
+                    hits = bits(less(simd.absolute(gaps), hit_gap))
                 for far in range(len(masks)):
                     radius = item(radii, far * TILE + t)
                     error = item(left.slack, i0 + t) + (left.relative + _FLOAT32_STEP) * radius
