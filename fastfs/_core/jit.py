@@ -57,6 +57,12 @@ def inline(function: Callable[..., Any]) -> Any:
     return register_jitable(no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def scalar(function: Callable[..., Any]) -> Any:
+    """Like ``inline``, for short loops: sums keep their order, so they are not vectorised."""
+    options = _OPTIONS | {"fastmath": {"contract"}}
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **options)(function)
+
+
 def by_layout(generic: Callable[..., Any], **options: Any) -> Any:
     """Make a helper whose body is picked at compile time by the class of its first argument.
 

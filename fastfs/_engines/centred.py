@@ -11,9 +11,9 @@ from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.pair_space import aligned, pad_columns
 from fastfs._engines.products import Products, cross_products
-from fastfs._engines.sparse_rows import SparseRows
 from fastfs._kernels.projection import DEPTH, ROWS, project_rows
 
 _CACHED_CELLS = 1 << 16
@@ -44,12 +44,12 @@ class Centred:
         return self.X.tocsc()
 
     @cached_property
-    def by_row(self) -> SparseRows:
-        return SparseRows(self.X.tocsr())
+    def by_row(self) -> CompressedRows:
+        return CompressedRows(self.X.tocsr())
 
     @cached_property
-    def by_column(self) -> SparseRows:
-        return SparseRows(self._csc)
+    def by_column(self) -> CompressedRows:
+        return CompressedRows(self._csc)
 
     def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
         """Some of Z, as a dense array."""
@@ -79,10 +79,11 @@ class Centred:
         if sparse.issparse(self.X):
             V = V if self.scale is None else V * self.scale[:, None]
             shifts = self.centres @ V
-            return (
-                self.by_row.times(V, self.workers)
-                - (shifts if self.codes is None else shifts[self.codes])
-            ).astype(dtype, copy=False)
+            if self.codes is None:
+                return self.by_row.times(V, self.workers, shifts[0]).astype(dtype, copy=False)
+            return (self.by_row.times(V, self.workers) - shifts[self.codes]).astype(
+                dtype, copy=False
+            )
         out = np.empty((self.shape[0], V.shape[1]), dtype)
         if V.shape[1] <= _THIN and self.codes is None and self.X.size > _CACHED_CELLS:
             return self._times_thin(V if self.scale is None else V * self.scale[:, None], out)
@@ -120,17 +121,11 @@ class Centred:
             return self._over_chunks("transposed_times", np.add, None, U)
         if sparse.issparse(self.X):
             if self.codes is None:
-                sums = U.sum(axis=0, keepdims=True)
+                out = self.by_column.times(U, self.workers, np.ones(n) @ U, self.centres[0])
             else:
-                sums = (
-                    sparse.csc_array(
-                        (np.ones(n), self.codes, np.arange(n + 1)), (len(self.centres), n)
-                    )
-                    @ U
-                )
-            out = self.by_column.times(U, self.workers)
-            if self.centres.any():
-                out -= np.dot(self.centres.T, sums)
+                shape = len(self.centres), n
+                members = sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), shape)
+                out = self.by_column.times(U, self.workers) - self.centres.T @ (members @ U)
             return out if self.scale is None else out * self.scale[:, None]
         out = np.zeros((U.shape[1], p))
         raw = self.mild and self.X.dtype == np.float64
@@ -230,7 +225,7 @@ def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _plain_product(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
     if sparse.issparse(X) and X.format == "csr":
-        return SparseRows(X).times(V, workers)
+        return CompressedRows(X).times(V, workers)
     return X @ V
 
 

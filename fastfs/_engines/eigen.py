@@ -45,12 +45,27 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
     return values[: -k - 1 : -1].copy(), fix_signs(vectors[:, : -k - 1 : -1].copy())
 
 
+class _TestSchedule:
+    """When to test for convergence again. A test can cost more than a step."""
+
+    def __init__(self) -> None:
+        self.due = self.last_step = 0
+        self.last_digits = 0.0
+
+    def missed(self, step: int, excess: float) -> None:
+        """Wait half the steps that the present pace needs, as the pace tends to rise."""
+        digits = np.log10(excess)
+        pace = max((self.last_digits - digits) / (step - self.last_step), 0.5)
+        self.due = step + int(digits / pace / 2) * (step > 2)
+        self.last_step, self.last_digits = step, digits
+
+
 def top_by_products(
     multiply: Callable[[np.ndarray], np.ndarray],
     n: int,
     k: int,
     tol: float = 1e-10,
-    spare: int = 6,
+    spare: int | None = None,
     start: Any = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same from products ``A @ V`` alone, by block Lanczos with thick restarts.
@@ -59,7 +74,8 @@ def top_by_products(
     repeated eigenvalues. It stops when each residual is below ``tol`` times its eigenvalue.
     ``start`` may give k + spare columns that are near the answer.
     """
-    width = min(k + spare, n)
+    # By default the block has two spare columns or more, and fills whole vector registers.
+    width = min(k + (2 + (-k - 2) % 8 if spare is None else spare), n)
     capacity = max(7 * width, 40, 160 * (4000 < n < 50_000))  # where products cost the most
     if 2 * capacity > n:
         A = multiply(np.eye(n))
@@ -70,33 +86,38 @@ def top_by_products(
     basis[:width] = _orthonormal(
         random.standard_normal((width, n)) if start is None else start.T, basis[:0], random
     )
-    size = restarts = 0
+    size = restarts = first = step = 0
+    tests = _TestSchedule()
     while True:
         block = slice(size, size + width)
-        size += width
+        size, step = size + width, step + 1
         image = np.array(multiply(basis[block].T).T, dtype=np.float64, order="C")
         with serial_blas():  # these products are too thin to share
-            projected[block, :size] = image @ basis[:size].T
-            image -= projected[block, :size] @ basis[:size]
+            # Only rounding joins the image to blocks before the last, or before a restart.
+            projected[block, :first] = 0
+            projected[block, first:size] = image @ basis[first:size].T
+            image -= projected[block, first:size] @ basis[first:size]
             basis[size : size + width] = _orthonormal(image, basis[:size], random)
-            full = size + width > capacity
-            if restarts > 1 and not full and size > 3 * width:
-                continue  # slow to converge, so the test can wait for the restart
+            first, full = block.start, size + width > capacity
+            if not full and step < tests.due:
+                continue
             values, ritz = np.linalg.eigh(projected[:size, :size])
             scale = abs(values).max()
             values, ritz = values[::-1], ritz[:, ::-1]
             residuals = np.linalg.norm(
                 basis[size : size + width] @ image.T @ ritz[block, :k], axis=0
             )
-            converged = (residuals <= tol * np.maximum(abs(values[:k]), 1e-4 * scale)).all()
+            allowed = tol * np.maximum(abs(values[:k]), 1e-4 * scale)
+            converged = (residuals <= allowed).all()
             if converged or restarts == _MAX_RESTARTS:
                 break
+            tests.missed(step, np.max(residuals / np.maximum(allowed, 1e-100 * residuals.max())))
             if full:
                 kept = max(2 * width, capacity // 3)
                 basis[:kept] = np.ascontiguousarray(ritz[:, :kept].T) @ basis[:size]
                 basis[kept : kept + width] = basis[size : size + width]
                 projected[:kept, :kept] = np.diag(values[:kept])
-                size, restarts = kept, restarts + 1
+                size, first, restarts = kept, 0, restarts + 1
     if not converged:
         message = f"The eigensolver stopped at a residual of {residuals.max() / scale:.1e}."
         warn(message, ConvergenceWarning, stacklevel=2)

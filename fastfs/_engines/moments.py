@@ -12,9 +12,9 @@ from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.pair_space import aligned
 from fastfs._engines.products import Products
-from fastfs._engines.sparse_rows import SparseRows
 from fastfs._kernels.moments import (
     WIDTH,
     Running,
@@ -276,7 +276,7 @@ def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -
     divisor = np.where(class_weights > 0, class_weights, 1)[:, None]
     require_memory(48 * n_classes * X.shape[1], "Class means of X", "Use fewer classes or columns.")
     means = np.zeros((n_classes, X.shape[1]))
-    arrays, weights = SparseRows(X).arrays, np.ones(len(codes)) if weights is None else weights
+    arrays, weights = CompressedRows(X).arrays, np.ones(len(codes)) if weights is None else weights
     for _ in range(2):
         out = np.zeros((*means.shape, 3))
         sparse_sums(

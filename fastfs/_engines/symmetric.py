@@ -92,9 +92,4 @@ def centred_spectrum(
         product = times(V)
         return product - product.mean(axis=0)
 
-    return Spectrum(
-        *top_by_products(
-            centred_times, n, k, 1e-8, spare=-k % 8 if k % 8 in range(1, 7) else 8 + -k % 8
-        ),
-        found[0],
-    )
+    return Spectrum(*top_by_products(centred_times, n, k, 1e-8), found[0])

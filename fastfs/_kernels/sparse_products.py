@@ -1,45 +1,70 @@
-"""A sparse matrix, as CSR's (indptr, indices, data), times a vector or a block of them."""
+"""A sparse matrix, as CSR's (indptr, indices, data), times a vector or a block of them.
+
+Each product is of X less the rank-one matrix ``outer(left, right)``, which centres it.
+An empty ``left`` stands for ones.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from fastfs._core.jit import inline, kernel
+from fastfs._core.jit import inline, kernel, scalar
 from fastfs._kernels.simd import add, item, load, mul, splat, store
 
-BLOCK = 16
+
+@scalar
+def _row_times(X: Any, first: int, end: int, v: np.ndarray) -> float:
+    _, indices, data = X
+    a = b = c = d = 0.0
+    e, last = first, end - 1
+    while e + 3 < end:
+        a += item(data, e) * item(v, item(indices, e))
+        b += item(data, e + 1) * item(v, item(indices, e + 1))
+        c += item(data, e + 2) * item(v, item(indices, e + 2))
+        d += item(data, e + 3) * item(v, item(indices, e + 3))
+        e += 4
+    if first < end:  # cells past the end weigh 0, as a branch for them would be mispredicted
+        i, j, k = min(e, last), min(e + 1, last), min(e + 2, last)
+        a += item(data, i) * item(v, item(indices, i)) * (e < end)
+        b += item(data, j) * item(v, item(indices, j)) * (e + 1 < end)
+        c += item(data, k) * item(v, item(indices, k)) * (e + 2 < end)
+    return (a + b) + (c + d)
 
 
 @kernel
-def csr_times_vector(X: Any, start: int, stop: int, v: np.ndarray, out: np.ndarray) -> None:
-    """``out[start:stop] = X[start:stop] @ v``"""
-    indptr, indices, data = X
+def csr_times_vector(
+    X: Any, start: int, stop: int, v: np.ndarray, left: np.ndarray, right: float, out: np.ndarray
+) -> None:
+    """``out[start:stop] = (X @ v - left * right)[start:stop]``"""
     for row in range(start, stop):
-        total = 0.0
-        for e in range(indptr[row], indptr[row + 1]):
-            total += item(data, e) * item(v, item(indices, e))
-        out[row] = total
+        total = _row_times(X, np.intp(item(X[0], row)), np.intp(item(X[0], row + 1)), v)
+        out[row] = total - right * (item(left, row) if len(left) else 1.0)
 
 
 @inline
-def _times(X: Any, start: int, stop: int, V: np.ndarray, out: np.ndarray, zero: Any) -> None:
+def _times(
+    X: Any, start: int, stop: int, V: Any, left: Any, right: Any, out: Any, lanes: Any
+) -> None:
     indptr, indices, data = X
     width = V.shape[1]
     for row in range(start, stop):
-        for first in range(0, width, BLOCK):
-            total = zero
+        share = splat(-item(left, row) if len(left) else -1.0, lanes)
+        for first in range(0, width, 16 if width % 16 == 0 else 8):
+            total = mul(share, load(right, first, lanes))
             for e in range(indptr[row], indptr[row + 1]):
-                value = splat(np.float64(item(data, e)), zero)
-                total = add(total, mul(value, load(V, item(indices, e) * width + first, zero)))
+                value = splat(np.float64(item(data, e)), lanes)
+                total = add(total, mul(value, load(V, item(indices, e) * width + first, lanes)))
             store(out, row * width + first, total)
 
 
 @kernel
-def csr_times(X: Any, start: int, stop: int, V: np.ndarray, out: np.ndarray) -> None:
-    """The same for a V whose width is 4, 8 or a multiple of BLOCK."""
+def csr_times(
+    X: Any, start: int, stop: int, V: np.ndarray, left: np.ndarray, right: Any, out: np.ndarray
+) -> None:
+    """The same for a V whose width is 4 or a multiple of 8."""
     if V.shape[1] == 4:
-        _times(X, start, stop, V, out, splat(0.0, 4))
-    elif V.shape[1] == 8:
-        _times(X, start, stop, V, out, splat(0.0, 8))
+        _times(X, start, stop, V, left, right, out, splat(0.0, 4))
+    elif V.shape[1] % 16:
+        _times(X, start, stop, V, left, right, out, splat(0.0, 8))
     else:
-        _times(X, start, stop, V, out, splat(0.0, BLOCK))
+        _times(X, start, stop, V, left, right, out, splat(0.0, 16))

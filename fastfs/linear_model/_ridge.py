@@ -117,8 +117,9 @@ def _by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, 
     def multiply(w: np.ndarray) -> np.ndarray:
         if not sparse.issparse(Z.X):
             return loss.correlate(Z.times(w[:, None]).T * loss.weights)[0]
-        fitted = (Z.by_row.times(w, Z.workers) - loss.means @ w) * loss.weights
-        return Z.by_column.times(fitted, Z.workers) - fitted.sum() * loss.means
+        fitted = Z.by_row.times(w, Z.workers, loss.means @ w)
+        fitted *= loss.weights
+        return Z.by_column.times(fitted, Z.workers, fitted.sum(), loss.means)
 
     # Scaling the columns helps a tall table. On a wide one it would lead out of the rows' span.
     scales = 1 / np.where(loss.variances > 0, loss.variances + alpha, np.inf) if n >= p else 1.0
@@ -210,8 +211,8 @@ class Ridge(_Ridge):
 class RidgeCV(_Ridge):
     """:class:`Ridge` at the alpha of least leave-one-out error.
 
-    One eigendecomposition serves every row and alpha: a left-out row's error is its residual
-    over one minus its leverage. Time is O(np min(n, p)), and memory O(min(n, p)^2).
+    Nothing is refitted: a left-out row's error is its residual over one minus its leverage.
+    Time is O(np min(n, p)), and memory O(min(n, p)^2).
 
     Parameters
     ----------
