@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 
 from benchmarks.suite import COLD_START
 from benchmarks.workloads import FAMILIES
@@ -19,18 +20,28 @@ HEADER = "| Work | Peer | Peer's time | Our time | Ratio | Target | Answers |\n"
 PEER_COLD_START = COLD_START.replace("fastfs", "fast_select").replace("(5)", "(5, backend='cpu')")
 
 
-def best_time(call):
-    """The best of the calls that fit in two seconds: two at least, unless one takes 10 s."""
-    time.sleep(0.3)  # BLAS and OpenMP threads of the last call spin for a while
-    times = []
-    # The first call may compile, so it does not count toward the two seconds.
-    while not times or (sum(times[1:]) < 2 and len(times) < 200 and times[0] < 10):
-        began = time.perf_counter()
-        answer = call()
-        times.append(time.perf_counter() - began)
-        if isinstance(answer, Timed):
-            times[-1], answer = answer
-    return min(times), answer
+def _timed(call):
+    began = time.perf_counter()
+    answer = call()
+    return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - began, answer)
+
+
+def best_times(*calls):
+    """Each call's best time, with its answer.
+
+    The calls take turns for three rounds, so that a slow spell of the machine meets them all.
+    A first call may compile, so it is repeated unless it takes ten seconds.
+    """
+    best = [_timed(call) for call in calls]
+    for turn in range(3):
+        for place, call in enumerate(calls):
+            if best[place].seconds > (3 if turn else 10):
+                continue
+            time.sleep(0.15)  # BLAS and OpenMP threads of the last call spin for a while
+            end = time.perf_counter() + 0.5
+            while time.perf_counter() < end:
+                best[place] = min(best[place], _timed(call), key=lambda timed: timed.seconds)
+    return best
 
 
 def duration(seconds):
@@ -51,13 +62,16 @@ def compare(workload):
         data = workload.data()
     except NoData:
         return True
-    our_time, ours = best_time(lambda: workload.ours(*data))
+    our_call = partial(workload.ours, *data)
     if workload.peer is None or (
         workload.peer_name.startswith("R's") and not shutil.which("Rscript")
     ):
-        print(f"| {workload.name} | | | {duration(our_time)} | | | |", flush=True)
+        print(
+            f"| {workload.name} | | | {duration(best_times(our_call)[0].seconds)} | | | |",
+            flush=True,
+        )
         return True
-    their_time, theirs = best_time(lambda: workload.peer(*data))
+    (our_time, ours), (their_time, theirs) = best_times(our_call, partial(workload.peer, *data))
     if workload.agree is not None:
         good = bool(workload.agree(ours, theirs, *data))
         verdict = "agree" if good else "DIFFER"
@@ -69,21 +83,23 @@ def compare(workload):
     return good
 
 
-def new_process(code, empty_cache=False):
-    def run():
-        with tempfile.TemporaryDirectory() as folder:
-            cache = {"NUMBA_CACHE_DIR": folder} if empty_cache else {}
-            subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | cache)
-
-    return best_time(run)[0]
+def new_process(code, empty_cache):
+    with tempfile.TemporaryDirectory() as folder:
+        cache = {"NUMBA_CACHE_DIR": folder} if empty_cache else {}
+        subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | cache)
 
 
 def cold_start():
     print(f"\n### New process: import and a small ReliefF fit\n\n{HEADER}")
     baseline = "import sklearn.feature_selection"
-    row("cache warm", f"`{baseline}`", new_process(baseline), new_process(COLD_START), 1 / 1.7, "")
-    times = new_process(PEER_COLD_START, True), new_process(COLD_START, True)
-    row("cache empty", "fast-select", *times, 1, "")
+    for name, peer_name, peer, empty_cache, target in [
+        ("cache warm", f"`{baseline}`", baseline, False, 1 / 1.7),
+        ("cache empty", "fast-select", PEER_COLD_START, True, 1),
+    ]:
+        times = best_times(
+            *(partial(new_process, code, empty_cache) for code in (peer, COLD_START))
+        )
+        row(name, peer_name, times[0].seconds, times[1].seconds, target, "")
 
 
 def main(patterns):

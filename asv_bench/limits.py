@@ -6,17 +6,17 @@ terms, or for reading its input as often.
 
 import numpy as np
 from benchmarks.workloads import WORKLOADS
-from compare import best_time, duration
+from compare import best_times, duration
 
 
 def multiply_adds_a_second(dtype):
     A = np.ones((3000, 3000), dtype)
-    return 3000**3 / best_time(lambda: A @ A)[0]
+    return 3000**3 / best_times(lambda: A @ A)[0].seconds
 
 
 def bytes_a_second():
     a = np.ones(50_000_000)
-    return a.nbytes / best_time(lambda: a @ a)[0]
+    return a.nbytes / best_times(lambda: a @ a)[0].seconds
 
 
 if __name__ == "__main__":
@@ -34,8 +34,8 @@ if __name__ == "__main__":
             2.525e9 / double + 4e8 / memory,
         ),
         "LASSO path, 100,000 x 300": (
-            "np² / 2 terms, and two reads",
-            4.515e9 / double + 4.8e8 / memory,
+            "np² / 2 terms, and one read",
+            4.515e9 / double + 2.4e8 / memory,
         ),
     }
     print(
@@ -47,6 +47,6 @@ if __name__ == "__main__":
     )
     for name, (counted, limit) in limits.items():
         data = WORKLOADS[name].data()
-        seconds = best_time(lambda: WORKLOADS[name].ours(*data))[0]
+        seconds = best_times(lambda: WORKLOADS[name].ours(*data))[0].seconds
         cells = [name, counted, duration(limit), duration(seconds), f"{limit / seconds:.0%}"]
         print("|", " | ".join(cells), "|")

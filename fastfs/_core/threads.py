@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -94,6 +94,11 @@ def serial_blas() -> Iterator[None]:
                 shared.keeper.submit(release).result()
 
 
+def threads_to_factorise(size: int) -> AbstractContextManager[None]:
+    """A middling matrix is not worth waking BLAS's threads for: they spin on, and hold a core."""
+    return serial_blas() if 50 < size < 1000 else nullcontext()
+
+
 def count_threads(n_jobs: int | None) -> int:
     """Resolve ``n_jobs``: None is every allowed core, and negatives count back as in joblib."""
     if n_jobs is not None and n_jobs > 0:
@@ -141,6 +146,12 @@ class Workers:
         ``cost`` is the whole job's, in nanoseconds. ``blas`` says that the work calls BLAS.
         A job with a ``label`` gets a bar. Blocks start in order, so one may wait for an earlier.
         """
+        if cost < _SMALL_JOB and not self.verbose:  # small fits run many, so spare them the set-up
+            for block in blocks:
+                result = work(block)
+                if fold is not None:
+                    fold(result)
+            return
         shared = len(blocks) > 1 and self.would_share(cost)
         n_threads = min(count_threads(self.n_jobs), len(blocks)) if shared else 1
         with (

@@ -76,6 +76,8 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
     # The first rows rule out most numeric columns, which spares them a pass.
     head = code_three_levels_of(X[:_HEAD_ROWS], low, high, workers)[1]
     tried = np.flatnonzero(head & (table.nominal | table.detect_nominal))
+    if not (len(tried) or table.nominal.any()):
+        return Profile(X, low, high, n_missing, table.nominal.copy(), [])
     candidates = X if len(tried) == X.shape[1] else row_major(X.take(tried, axis=1), workers)
     small_codes, fits = code_three_levels_of(candidates, low[tried], high[tried], workers)
     nominal = table.nominal.copy()

@@ -1,20 +1,16 @@
-"""Top eigenpairs of a symmetric problem: dense, iterative or by shift and invert."""
+"""Top eigenpairs of a symmetric problem: dense or iterative."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse import csr_array, eye_array
-from scipy.sparse.csgraph import dijkstra
-from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.notices import warn
-from fastfs._core.threads import serial_blas
+from fastfs._core.threads import serial_blas, threads_to_factorise
 
 _MAX_RESTARTS = 300
-_WIDEST_CUT = 1200
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -29,7 +25,7 @@ def fix_signs(vectors: np.ndarray) -> np.ndarray:
 
 
 def prefers_dense(n: int, k: int) -> bool:
-    return n <= 300 or k > n / 14
+    return n <= 450 or k > n / 14
 
 
 def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
@@ -38,10 +34,11 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
     if not prefers_dense(n, k):
         return top_by_products(lambda V: (V.T.astype(A.dtype) @ A).T, n, k, tol)
     A = A.astype(np.float64, copy=False)
-    if n > 60 and k < n / 6:
-        values, vectors = linalg.eigh(A, subset_by_index=(n - k, n - 1), check_finite=False)
-    if n <= 60 or k >= n / 6 or len(values) < k:  # LAPACK's partial solver can drop tied values
-        values, vectors = np.linalg.eigh(A)
+    with threads_to_factorise(n):
+        if n > 60 and k < n / 6:
+            values, vectors = linalg.eigh(A, subset_by_index=(n - k, n - 1), check_finite=False)
+        if n <= 60 or k >= n / 6 or len(values) < k:  # the partial solver can drop tied values
+            values, vectors = np.linalg.eigh(A)
     return values[: -k - 1 : -1].copy(), fix_signs(vectors[:, : -k - 1 : -1].copy())
 
 
@@ -130,6 +127,8 @@ def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generato
         if attempt:
             rows = rows - (rows @ basis.T) @ basis
         gram = rows @ rows.T
+        if attempt and abs(excess := gram - np.eye(len(rows))).max() < 1e-8:
+            return rows - (excess / 2) @ rows  # gram^-1/2, to within rounding
         lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
         rows = (turn / lengths[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ rows
@@ -146,52 +145,3 @@ def complete_basis(rows: np.ndarray, basis: np.ndarray) -> np.ndarray:
     for _ in range(2):
         rows = rows - (rows @ basis.T) @ basis
     return _orthonormal(rows, basis, np.random.default_rng(0))
-
-
-def _widest_level(M: Any) -> int:
-    """The most nodes at one distance from the first. A factor has a dense block about that wide."""
-    graph = csr_array(
-        (np.ones(M.nnz), M.indices.astype(np.intc), M.indptr.astype(np.intc)), M.shape
-    )
-    return np.bincount(dijkstra(graph, indices=0, unweighted=True).astype(np.intp)).max()
-
-
-def bottom_eigenpairs(
-    M: Any, null: np.ndarray, k: int, shift: float, ceiling: float | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The k smallest eigenpairs of a sparse semidefinite M, apart from its known null vector.
-
-    With a ``ceiling`` on the eigenvalues, a graph too tangled to factorise is only multiplied by.
-    """
-    n = M.shape[0]
-    null = null / np.linalg.norm(null)
-    if prefers_dense(n, k):
-        dense = M.toarray()
-        values, vectors = top_eigenpairs(
-            -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k
-        )
-        return -values, vectors
-    if ceiling and _widest_level(M) > max(_WIDEST_CUT, 15 * np.sqrt(n)):
-
-        def flip(V: np.ndarray) -> np.ndarray:
-            return ceiling * (V - np.outer(null, null @ V)) - M @ V
-
-        values, vectors = top_by_products(flip, n, k, tol=1e-9)
-        return ceiling - values, vectors
-    # The shift makes M definite, so the factorisation needs no pivoting and keeps its symmetry.
-    factor = splu(
-        (M + shift * eye_array(n, format="csr")).tocsr().T,
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        relax=1,
-        panel_size=2,
-        options={"SymmetricMode": True, "Equil": False},
-    )
-
-    def solve(V: np.ndarray) -> np.ndarray:
-        V = factor.solve(V - np.outer(null, null @ V))
-        return V - np.outer(null, null @ V)
-
-    with serial_blas():
-        values, vectors = top_by_products(solve, n, k, tol=1e-8, spare=1)
-    return 1 / values - shift, vectors

@@ -75,7 +75,7 @@ class DenseSpace:
 
     @cached_property
     def _sample(self) -> np.ndarray:
-        picks = np.linspace(0, self.n_rows - 1, _SAMPLE_ROWS).astype(np.intp)
+        picks = np.arange(_SAMPLE_ROWS) * (self.n_rows - 1) // (_SAMPLE_ROWS - 1)
         return np.fmax(self.values[picks], self.low)
 
     @cached_property
@@ -156,6 +156,9 @@ class DenseSpace:
 
 def _pack_planes(coded: list[tuple[np.ndarray, np.ndarray]], gapped: bool, ids: Any) -> Planes:
     """Pack arrays of codes, each given with its columns' numbers of levels."""
+    if not coded:
+        shape = whole_tiles(len(ids)) // LANES, 0, LANES
+        return Planes(np.empty(shape, np.uint32), np.zeros(1, np.int64), gapped)
     depths = [
         np.ceil(np.log2(np.maximum.reduceat(n_levels, np.arange(0, len(n_levels), 32)))) + gapped
         for _, n_levels in coded

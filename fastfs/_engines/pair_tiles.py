@@ -113,6 +113,8 @@ def _in_waves(
     The pairs on one anti-diagonal share no block. Each waits only for the previous pair that
     wrote to its own blocks' lists, so there are no locks and no copies of the lists.
     """
+    if len(rows) == len(columns) == 1 and not workers.verbose:
+        return work(rows[0], columns[0])
     pairs = [(i, j) for j in range(len(columns)) for i in range(j + 1 if mirror else len(rows))]
     if mirror:
         pairs.sort(key=sum)

@@ -8,8 +8,13 @@ from scipy import sparse
 
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.neighbours import Index
 from fastfs._kernels import graphs
+from fastfs._kernels.sparse_products import add_csr_times_csr
+from fastfs._kernels.symmetric import scale_distances
+
+_DENSE_PAIRS = 0.01  # from this product of two blocks' densities, dense arithmetic is faster
 
 
 def as_floats(X: Any, copy: bool = False) -> Any:
@@ -33,15 +38,31 @@ def hash_rows(X: Any) -> np.ndarray:
 
 
 def squared_norms(X: Any) -> np.ndarray:
-    return (X * X).sum(axis=1) if sparse.issparse(X) else np.einsum("ij,ij->i", X, X)
+    if sparse.issparse(X):
+        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
+        return np.bincount(rows, X.data**2, X.shape[0]).astype(float, copy=False)
+    return np.vecdot(X, X) if X.shape[1] > 100 else np.einsum("ij,ij->i", X, X)
 
 
-def squared_distances(A: Any, B: Any) -> np.ndarray:
-    """Between two blocks of rows, which should be centred already if they are dense."""
-    out = dense((-2 * A) @ B.T)
-    out += squared_norms(A)[:, None]
-    out += squared_norms(B)
-    return np.maximum(out, 0, out=out)
+def row_products(A: Any, B: Any) -> np.ndarray:
+    """A @ B.T as a dense array, for two blocks of rows."""
+    if not (sparse.issparse(A) and sparse.issparse(B)):
+        return np.ascontiguousarray(A @ B.T)
+    if A.nnz * B.nnz > _DENSE_PAIRS * A.shape[0] * B.shape[0] * A.shape[1] ** 2:
+        return dense(A) @ dense(B).T
+    out = np.zeros((A.shape[0], B.shape[0]))
+    add_csr_times_csr(CompressedRows(A.tocsr()).arrays, CompressedRows(B.tocsc()).arrays, out)
+    return out
+
+
+def squared_distances(A: Any, B: Any, factor: float = 1.0, most: float = np.inf) -> np.ndarray:
+    """Between two blocks of rows, which should be centred already if they are dense.
+
+    They are capped at ``most``, and then multiplied by ``factor``.
+    """
+    out = row_products(A, B)
+    scale_distances(out, squared_norms(A), squared_norms(B), float(factor), float(most))
+    return out
 
 
 def check_distances(table: Table, square: bool, allow_missing: bool = False) -> None:

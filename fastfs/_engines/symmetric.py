@@ -7,6 +7,8 @@ import numpy as np
 
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
+from fastfs._engines.pair_space import aligned
+from fastfs._kernels.symmetric import WIDTH, add_both_products
 
 _SIDE = 256  # a block stays in the cache between its two products
 
@@ -32,6 +34,55 @@ class Spectrum(NamedTuple):
         return (self.vectors - self.vectors.mean(axis=0)) / roots
 
 
+def _means(V: np.ndarray) -> np.ndarray:
+    return np.einsum("ij->j", V) / len(V)  # NumPy's own mean is slow down a few columns
+
+
+class _Tiled:
+    """A symmetric matrix, of which only the tiles on and above the diagonal are ever made."""
+
+    def __init__(
+        self, block: Callable[[slice, slice], np.ndarray], n: int, keep: bool, workers: Workers
+    ) -> None:
+        self.block, self.n, self.keep, self.workers = block, n, keep, workers
+        self.strips = spans(n, _SIDE)
+        count = len(self.strips)
+        self.store = np.empty((keep * count * (count + 1) // 2, _SIDE**2))  # one, for large pages
+        self.kept: dict[tuple[int, int], np.ndarray] = {}
+
+    def _tile(self, i: int, j: int) -> np.ndarray:
+        if (i, j) in self.kept:
+            return self.kept[i, j]
+        tile = np.ascontiguousarray(self.block(self.strips[i], self.strips[j]), float)
+        if self.keep:
+            place = i * len(self.strips) - i * (i + 1) // 2 + j
+            self.kept[i, j] = self.store[place, : tile.size].reshape(tile.shape)
+            self.kept[i, j][:] = tile
+        return tile
+
+    def times(self, V: np.ndarray) -> np.ndarray:
+        n, k = V.shape
+        width, height = k + -k % WIDTH, n + -n % 4
+        padded, total = aligned((height, width), float), np.zeros((height, width))
+        padded[:n, :k] = V
+
+        def one_strip(i: int) -> np.ndarray:
+            top = self.strips[i].start
+            out, unused = aligned((height - top, width), float), np.zeros((_SIDE, width))
+            for j in range(i, len(self.strips)):
+                left = self.strips[j].start
+                mirrored = out[left - top :] if j > i else unused
+                add_both_products(self._tile(i, j), padded[top:], padded[left:], out, mirrored)
+            return out
+
+        def fold(part: np.ndarray) -> None:
+            total[height - len(part) :] += part
+
+        cost = n * n * (width / 30 if self.kept else 1)
+        self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.kept)
+        return total[:n, :k]
+
+
 def centred_spectrum(
     block: Callable[[slice, slice], np.ndarray],
     n: int,
@@ -47,49 +98,16 @@ def centred_spectrum(
         A -= means
         A -= (means - means.mean())[:, None]
         return Spectrum(*top_eigenpairs(A, k), means)
-    strips = spans(n, _SIDE)
-    kept: dict[int, np.ndarray] = {}
-
-    def times(V: np.ndarray) -> np.ndarray:
-        V, total = np.ascontiguousarray(V), np.zeros(V.shape)
-
-        def one_strip(first: int) -> np.ndarray:
-            rows = strips[first]
-            if keep and first not in kept:  # one allocation, so that it gets large pages
-                kept[first] = store[offsets[first] : offsets[first + 1]].reshape(-1, _SIDE, _SIDE)
-                for tile, columns in zip(kept[first], strips[first:], strict=True):
-                    tile[: rows.stop - rows.start, : columns.stop - columns.start] = block(
-                        rows, columns
-                    )
-            out = np.zeros((n - rows.start, V.shape[1]))
-            for place, columns in enumerate(strips[first:]):
-                A = (
-                    kept[first][place, : rows.stop - rows.start, : columns.stop - columns.start]
-                    if keep
-                    else block(rows, columns)
-                )
-                out[: len(A)] += A @ V[columns]
-                if place:
-                    out[columns.start - rows.start : columns.stop - rows.start] = A.T @ V[rows]
-            return out
-
-        def fold(part: np.ndarray) -> None:
-            total[n - len(part) :] += part
-
-        workers.run(one_strip, range(len(strips)), 0.5 * n * n, fold=fold, blas=True)
-        return factor * total
-
-    offsets = np.append(0, np.cumsum(np.arange(len(strips), 0, -1))) * _SIDE**2
-    store = np.empty(offsets[-1] if keep else 0)
+    matrix = _Tiled(block, n, keep, workers)
     found: list[np.ndarray] = []
 
     def centred_times(V: np.ndarray) -> np.ndarray:
-        V = V - V.mean(axis=0)
+        V = V - _means(V)
         if not found:  # the means ride along with the first product
-            product = times(np.column_stack([V, np.full(n, 1 / n)]))
+            product = factor * matrix.times(np.column_stack([V, np.full(n, 1 / n)]))
             found.append(product[:, -1].copy())
-            return product[:, :-1] - product[:, :-1].mean(axis=0)
-        product = times(V)
-        return product - product.mean(axis=0)
+            return product[:, :-1] - _means(product[:, :-1])
+        product = factor * matrix.times(V)
+        return product - _means(product)
 
     return Spectrum(*top_by_products(centred_times, n, k, 1e-8), found[0])

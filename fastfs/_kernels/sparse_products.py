@@ -68,3 +68,14 @@ def csr_times(
         _times(X, start, stop, V, left, right, out, splat(0.0, 8))
     else:
         _times(X, start, stop, V, left, right, out, splat(0.0, 16))
+
+
+@kernel
+def add_csr_times_csr(A: Any, B: Any, out: np.ndarray) -> None:
+    """``out += A @ B``"""
+    for i in range(len(out)):
+        row = out[i]
+        for e in range(A[0][i], A[0][i + 1]):
+            inner, value = item(A[1], e), item(A[2], e)
+            for f in range(item(B[0], inner), item(B[0], inner + 1)):
+                row[np.uint64(item(B[1], f))] += value * item(B[2], f)

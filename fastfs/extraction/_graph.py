@@ -11,8 +11,9 @@ from fastfs._core.limits import require_memory
 from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, one_of
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.eigen import bottom_eigenpairs, fix_signs
+from fastfs._engines.eigen import fix_signs
 from fastfs._engines.graph import NO_LINKS, Links, bridge, directed, shortest_paths, undirected
+from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._engines.points import Distances, Points
 from fastfs.extraction._classical_mds import scale_distances, triangulate
 from fastfs.extraction._embedding import METRIC_DOC, Embedding, blend_near
@@ -263,7 +264,7 @@ class LaplacianEigenmaps(GraphEmbedding):
         laplacian = sparse.eye_array(len(roots), format="csr") - normalised
         ceiling = 2 if self.n_features_in_ > 3 else None  # few dimensions always factorise well
         self.eigenvalues_, vectors = bottom_eigenpairs(
-            laplacian, roots, self.n_components, 1e-11, ceiling
+            laplacian, roots, self.n_components, 1e-11, self._workers, ceiling
         )
         self.affinity_matrix_ = W
         return fix_signs(vectors / roots[:, None])

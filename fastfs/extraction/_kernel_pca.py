@@ -1,5 +1,6 @@
 """Kernel principal component analysis."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fastfs._engines.points import (
     Points,
     check_symmetric,
     dense,
+    row_products,
     squared_distances,
     squared_norms,
 )
@@ -126,15 +128,10 @@ class KernelPCA(Embedding):
         if callable(self.kernel):
             return np.array([[self.kernel(a, b) for b in dense(B)] for a in dense(A)], np.float64)
         if self.kernel == "rbf":
-            K = squared_distances(A, B)
-            K *= -self.gamma_
+            K = squared_distances(A, B, -self.gamma_, 200 / self.gamma_)  # underflow is slow
             # Where the kernel is all but 1, only exp(x) - 1 keeps the digits that matter.
-            return (
-                np.expm1(K, out=K)
-                if self._nearly_flat
-                else np.exp(np.maximum(K, -200, out=K), out=K)
-            )
-        K = dense(A @ B.T)
+            return (np.expm1 if self._nearly_flat else np.exp)(K, out=K)
+        K = row_products(A, B)
         if self.kernel == "cosine":
             K /= np.sqrt(np.outer(squared_norms(A), squared_norms(B))) + 1e-300
         elif self.kernel != "linear":
@@ -174,9 +171,12 @@ class KernelPCA(Embedding):
         )
 
         if landmarks is None:
+            cut = cache(lambda start, stop: centred[start:stop])  # slicing sparse rows is slow
 
             def block(i: slice, j: slice) -> np.ndarray:
-                return X[i, j] if self._precomputed else self._kernel(centred[i], centred[j])
+                if self._precomputed:
+                    return X[i, j]
+                return self._kernel(cut(i.start, i.stop), cut(j.start, j.stop))
 
             spectrum = centred_spectrum(block, n, k, self._workers, keep=not self._precomputed)
             warn_of_lost_components(spectrum)
@@ -222,19 +222,21 @@ class KernelPCA(Embedding):
 
     def _place(self, Q: Any) -> np.ndarray:
         m = len(self._means)
-        strips = [slice(None)] if self._precomputed else spans(m, 512)
+        strips = [(j, self._basis[j]) for j in spans(m, 512)]
+
+        height = 256 if sparse.issparse(self._basis) else 128
 
         def place(rows: slice) -> np.ndarray:
             if self._precomputed:
                 return (self._against_basis(Q[rows]) - self._means) @ self._projection
             block = Q[rows] if self._centre is None else dense(Q[rows]) - self._centre
             return sum(
-                (self._kernel(block, self._basis[j]) - self._means[j]) @ self._projection[j]
-                for j in strips
+                (self._kernel(block, basis) - self._means[j]) @ self._projection[j]
+                for j, basis in strips
             )  # type: ignore[return-value]
 
         return np.concatenate(
-            self._workers.map(place, spans(Q.shape[0], 128), 3.0 * Q.shape[0] * m, blas=True)
+            self._workers.map(place, spans(Q.shape[0], height), 3.0 * Q.shape[0] * m, blas=True)
         )
 
     def _learn_preimage(self) -> tuple[np.ndarray, np.ndarray]:

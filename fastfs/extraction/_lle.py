@@ -7,8 +7,8 @@ from scipy import sparse
 
 from fastfs._core.params import POSITIVE, one_of
 from fastfs._core.threads import spans
-from fastfs._engines.eigen import bottom_eigenpairs
 from fastfs._engines.graph import undirected
+from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._kernels.graphs import barycentres
 from fastfs.extraction._graph import GraphEmbedding
 
@@ -135,7 +135,7 @@ class LLE(GraphEmbedding):
             W = undirected(rows, np.ones(rows.shape), bridges, np.ones(len(bridges.starts)))
             M = M + _TENSION * M.diagonal().mean() / k * (sparse.diags_array(W.sum(axis=1)) - W)
         self.eigenvalues_, vectors = bottom_eigenpairs(
-            M, np.ones(n), self.n_components, 1e-14 * M.diagonal().mean()
+            M, np.ones(n), self.n_components, 1e-14 * M.diagonal().mean(), self._workers
         )
         self.reconstruction_error_ = float(self.eigenvalues_.sum())
         return vectors

@@ -1,6 +1,5 @@
 """Ridge regression, and its leave-one-out errors from one decomposition."""
 
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from fastfs._core.notices import warn
 from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
-from fastfs._core.threads import serial_blas, spans
+from fastfs._core.threads import serial_blas, spans, threads_to_factorise
 from fastfs._engines.squared import Squared
 from fastfs.linear_model._base import Regressor
 from fastfs.linear_model._problem import read_alphas
@@ -49,11 +48,6 @@ def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
     return products, roots
 
 
-def _threads_for(size: int) -> Any:
-    """Factorising a matrix of middling size is not worth waking BLAS's threads for."""
-    return serial_blas() if 50 < size < 1500 else nullcontext()
-
-
 def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
     """The lower Cholesky factor of A + alpha I, and LAPACK's status."""
     shifted = A.copy()
@@ -63,7 +57,7 @@ def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
 
 def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
     """(A + alpha I)^-1 b, or None if that is too near singular."""
-    with _threads_for(len(A)):
+    with threads_to_factorise(len(A)):
         factor, failed = _factor(A, alpha)
         if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
             return None
@@ -266,7 +260,7 @@ class RidgeCV(_Ridge):
 
     def _tall(self, loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         n, p = loss.Z.shape
-        with _threads_for(p):
+        with threads_to_factorise(p):
             values, axes = np.linalg.eigh(loss.gram)
         inverses = 1 / (values[:, None].clip(0) + alphas)
         solutions = (loss.c @ axes)[:, None] * inverses
@@ -290,7 +284,7 @@ class RidgeCV(_Ridge):
         # The intercept's direction gets a large eigenvalue, whose small share then comes off.
         large = (products.trace() or 1) * self.fit_intercept
         products += np.outer(large * roots, roots)
-        with _threads_for(len(roots)):
+        with threads_to_factorise(len(roots)):
             duals, diagonals = _inverse_parts(products, roots * loss.y, alphas)
         diagonals -= self.fit_intercept * loss.weights[:, None] / (large + alphas)
         errors = ((duals / diagonals) ** 2).sum(axis=0)

@@ -15,7 +15,7 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("n", [30, 120, 400])
+@pytest.mark.parametrize("n", [30, 120, 500])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_top_eigenpairs(name, n, rng):
     spectrum, Q = SPECTRA[name](n), np.linalg.qr(rng.normal(size=(n, n)))[0]

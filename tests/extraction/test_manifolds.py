@@ -12,7 +12,6 @@ from sklearn.neighbors import kneighbors_graph
 from fastfs import LLE, MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
 from fastfs._core import limits
 from fastfs._core.threads import Workers
-from fastfs._engines import eigen
 from fastfs._engines.neighbours import Index
 from tests.estimators import neighbour_errors
 
@@ -51,6 +50,14 @@ def test_kernel_pca_equals_scikit_learn(kernel, n, rng):
     assert_allclose(ours.eigenvalues_, peer.eigenvalues_)
     assert_same_up_to_sign(ours.transform(Q), peer.transform(Q))
     assert_allclose(ours.transform(X), ours.embedding_, atol=1e-7)
+
+
+@pytest.mark.parametrize("density", [0.03, 0.5])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "cosine"])
+def test_sparse_kernel_pca_equals_dense(kernel, density, rng):
+    X = sparse.random_array((551, 90), density=density, format="csr", random_state=rng)
+    ours, plain = (KernelPCA(3, kernel=kernel).fit(form[:521]) for form in (X, X.toarray()))
+    assert_same_up_to_sign(ours.transform(X), plain.transform(X.toarray()))
 
 
 def test_kernel_pca_hard_cases(rng):
@@ -126,6 +133,12 @@ def test_lle_equals_scikit_learn(method):
     assert ours.reconstruction_error_ == pytest.approx(peer.reconstruction_error_, rel=1e-2)
 
 
+def test_lle_on_a_tangled_graph_equals_scikit_learn(rng):
+    X = rng.normal(size=(601, 12))
+    peer = manifold.LocallyLinearEmbedding(n_neighbors=10, eigen_solver="dense").fit(X)
+    assert_same_up_to_sign(LLE().fit_transform(X), peer.embedding_, 1e-5)
+
+
 @pytest.mark.parametrize("n", [20, 500])
 def test_lle_on_a_line_with_copies(n):
     X = np.r_[np.zeros(11), np.arange(1.0, n)][:, None] * [1, 2]
@@ -133,10 +146,10 @@ def test_lle_on_a_line_with_copies(n):
 
 
 @pytest.mark.parametrize("weights", ["binary", "heat"])
-@pytest.mark.parametrize("shape", ["path", "roll", "tangle"])
-def test_eigenmaps_solve_their_equation(weights, shape, rng, monkeypatch):
-    monkeypatch.setattr(eigen, "_WIDEST_CUT", 0)
+@pytest.mark.parametrize("shape", ["path", "roll", "tangle", "tail"])
+def test_eigenmaps_solve_their_equation(weights, shape, rng):
     X = {
+        "tail": np.vstack([rng.normal(size=(500, 30)), np.arange(150.0)[:, None] * np.ones(30)]),
         "path": np.array([[0], [1], [2.5], [4.5], [7]]),
         "roll": ROLL,
         "tangle": rng.normal(size=(2000, 30)),

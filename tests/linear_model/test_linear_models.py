@@ -101,6 +101,22 @@ def test_reported_gaps_equal_recomputed_ones(shape, form):
     assert max(gaps) <= 1e-6 * y.var()
 
 
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("shape", [(60, 10, 1), (400, 3000, 0.02)])
+def test_reported_logistic_gaps_equal_recomputed_ones(shape, form):
+    X, y, _ = problem(1, *shape)
+    y = y > np.median(y)
+    path = lasso_path(form(X), y, 10, eps=0.02, loss="logistic", fit_intercept=False, tol=1e-4)
+    scores = X @ path.coefs
+    R = y[:, None] - special.expit(scores)
+    Q = y[:, None] - R * np.minimum(1, len(y) * path.alphas / abs(X.T @ R).max(axis=0))
+    primal = (np.logaddexp(0, scores) - y[:, None] * scores).mean(axis=0)
+    dual = (special.entr(Q) + special.entr(1 - Q)).mean(axis=0)
+    gaps = primal + path.alphas * abs(path.coefs).sum(axis=0) - dual
+    assert_allclose(path.dual_gaps, gaps, atol=1e-10)
+    assert gaps.max() <= 1e-4 * y.var()
+
+
 def test_diabetes_knots_and_entry_order(data):
     X, y = data.arrays("classic/diabetes_lars")
     knots = data.table("published/diabetes_lasso_knots").to_numpy()
@@ -234,13 +250,26 @@ def test_ridge_and_its_leave_one_out_errors(shape, intercept, form):
         assert_allclose(model.predict(X), peer(found.alpha_, rows).predict(X), atol=1e-8)
 
 
-def test_tiny_alphas_approach_least_squares_and_large_sparse_ridge():
+def test_wide_leave_one_out_errors_do_not_depend_on_the_other_alphas():
+    X, y, _ = problem(0, 40, 90)
+    alphas = np.geomspace(100, 0.01, 9)
+    few, many = (RidgeCV(grid).fit(X, y).mse_path_ for grid in (alphas[::4], alphas))
+    assert_allclose(few, many[::4])
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (900, 250)])
+def test_sparse_ridge_by_conjugate_gradients_equals_dense(shape):
+    X, y, rng = problem(0, *shape, 0.05)
+    X, weights = X * np.geomspace(0.1, 10, shape[1]), rng.uniform(0.5, 2, len(y))
+    found, expected = (Ridge().fit(form(X), y, weights) for form in FORMS[::-1])
+    assert_allclose(found.coef_, expected.coef_, atol=1e-6)
+
+
+def test_tiny_alphas_approach_least_squares():
     X, _, rng = problem(0, 30, 10)
     w = rng.normal(size=10)
     for model in (Lasso(1e-15), Ridge(1e-15), RidgeCV([1e-15])):
         assert_allclose(model.fit(X, X @ w + 3).coef_, w, atol=1e-8)
-    X, y, _ = problem(0, 300, 400, 0.05)
-    assert_allclose(Ridge().fit(sparse.csr_array(X), y).coef_, Ridge().fit(X, y).coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("load", [load_diabetes, load_wine, load_iris])

@@ -160,9 +160,27 @@ def logistic(label, data, alpha, solver):
     )
 
 
+def logistic_cv(label, data):
+    def peer(X, y, alphas):
+        options = {"l1_ratios": [1], "solver": "liblinear", "tol": 1e-6, "random_state": 0}
+        return linear_model.LogisticRegressionCV(
+            Cs=1 / (0.8 * len(y) * alphas), scoring="neg_log_loss", **options
+        ).fit(X, y)
+
+    return Workload(
+        f"LogisticLassoCV, {label}",
+        partial(with_grid, partial(labelled, data), 20, True),
+        lambda X, y, alphas: fastfs.LogisticLassoCV(alphas).fit(X, y),
+        lambda model, X, y, alphas: model.score(X, y),
+        "scikit-learn, liblinear",
+        peer,
+    )
+
+
 WIDE, TALL = partial(correlated, 500, 20_000), partial(correlated, 100_000, 300)
 SPARSE, SMALL = partial(scattered, 10_000, 50_000), partial(correlated, 100, 20)
 GENES, TEXT = partial(standard, "Prostate_GE"), partial(text, "BASEHOCK")
+TALL_32, LONG_SPARSE = partial(TALL, "C", np.float32), partial(scattered, 200_003, 10_007)
 CV = {"tol": 1e-6, "eps": 0.01, "max_iter": 100_000}
 
 WORKLOADS = [
@@ -178,21 +196,32 @@ WORKLOADS = [
     single("500 x 20,000, C order, float32", partial(correlated, 500, 20_000, "C", np.float32)),
     single("100,000 x 300", TALL),
     single("100,000 x 300, C order", partial(correlated, 100_000, 300, "C")),
+    single("100,000 x 300, C order, float32", TALL_32),
     single("10,000 x 50,000, sparse", SPARSE),
     single("Prostate_GE", GENES),
     single("BASEHOCK, sparse", TEXT),
     single("100 x 20", SMALL),
     same_class("LassoCV", "100,000 x 300", TALL, 1e-3, **CV),
     same_class("LassoCV", "Prostate_GE", GENES, 1e-2, **CV),
+    same_class("LassoCV", "BASEHOCK, sparse", TEXT, 1e-2, **CV),
     same_class("LassoCV", "100 x 20", SMALL, 1e-3, **CV),
     logistic("500 x 20,000", partial(labelled, WIDE), 0.02, "liblinear"),
+    logistic("200,003 x 10,007, sparse", partial(labelled, LONG_SPARSE), 3e-5, "liblinear"),
+    logistic("Prostate_GE", partial(labelled, GENES), 0.02, "liblinear"),
     logistic("BASEHOCK, sparse", partial(labelled, TEXT), 0.002, "liblinear"),
     logistic("5,000 x 100, 5 classes", partial(classes, 5000, 100, 5), 0.005, "saga"),
     logistic("100 x 20", partial(labelled, SMALL), 0.02, "liblinear"),
+    logistic_cv("Prostate_GE", GENES),
+    logistic_cv("BASEHOCK, sparse", TEXT),
     same_class("Ridge", "100,000 x 300", TALL, 1e-8),
+    same_class("Ridge", "100,000 x 300, C order, float32", TALL_32, 1e-4),
+    same_class("Ridge", "200,003 x 10,007, sparse", LONG_SPARSE, 1e-6, tol=1e-9),
+    same_class("Ridge", "Prostate_GE", GENES, 1e-8),
     same_class("Ridge", "500 x 20,000", WIDE, 1e-8),
     same_class("Ridge", "BASEHOCK, sparse", TEXT, 1e-6, tol=1e-9),
     same_class("Ridge", "100 x 20", SMALL, 1e-8),
     same_class("RidgeCV", "100,000 x 300", TALL, 1e-8),
     same_class("RidgeCV", "500 x 20,000", WIDE, 1e-8),
+    same_class("RidgeCV", "Prostate_GE", GENES, 1e-8),
+    same_class("RidgeCV", "BASEHOCK, sparse", TEXT, 1e-8),
 ]

@@ -1,0 +1,50 @@
+"""Tiles of a symmetric matrix: their squared distances, and their products with a thin block."""
+
+import numpy as np
+
+from fastfs._core.jit import kernel
+from fastfs._kernels.simd import LANES, add, item, load, mul, splat, store
+
+WIDTH = LANES // 4  # float64 values in a register
+
+
+@kernel
+def scale_distances(
+    products: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, factor: float, most: float
+) -> None:
+    """Turn rows' products, given their squared norms, into ``factor * min(distance^2, most)``."""
+    for i in range(len(products)):
+        row = products[i]
+        for j in range(len(row)):
+            square = by_row[i] + by_column[j] - 2 * row[j]
+            row[j] = factor * (0.0 if square < 0 else most if square > most else square)
+
+
+@kernel
+def add_both_products(
+    A: np.ndarray, own: np.ndarray, other: np.ndarray, own_out: np.ndarray, other_out: np.ndarray
+) -> None:
+    """``own_out += A @ other`` and ``other_out += A.T @ own``, in one read of A.
+
+    The blocks' width is a multiple of WIDTH. ``own`` is padded with zeros to a multiple of 4 rows.
+    """
+    (n_rows, n_columns), k = A.shape, own.shape[1]
+    for i in range(0, n_rows, 4):
+        r0, r1 = i * n_columns, min(i + 1, n_rows - 1) * n_columns
+        r2, r3 = min(i + 2, n_rows - 1) * n_columns, min(i + 3, n_rows - 1) * n_columns
+        for first in range(0, k, WIDTH):
+            at = i * k + first
+            u0, u1 = load(own, at, WIDTH), load(own, at + k, WIDTH)
+            u2, u3 = load(own, at + 2 * k, WIDTH), load(own, at + 3 * k, WIDTH)
+            s0 = s1 = s2 = s3 = splat(0.0, WIDTH)
+            for j in range(n_columns):
+                v = load(other, j * k + first, WIDTH)
+                a0, a1 = splat(item(A, r0 + j), WIDTH), splat(item(A, r1 + j), WIDTH)
+                a2, a3 = splat(item(A, r2 + j), WIDTH), splat(item(A, r3 + j), WIDTH)
+                s0, s1 = add(s0, mul(a0, v)), add(s1, mul(a1, v))
+                s2, s3 = add(s2, mul(a2, v)), add(s3, mul(a3, v))
+                total = add(add(load(other_out, j * k + first, WIDTH), mul(a0, u0)), mul(a1, u1))
+                store(other_out, j * k + first, add(add(total, mul(a2, u2)), mul(a3, u3)))
+            for total in (s0, s1, s2, s3):
+                store(own_out, at, add(load(own_out, at, WIDTH), total))
+                at += k

@@ -1,0 +1,64 @@
+"""Each product kernel beside NumPy, at sizes on both sides of its tiles' edges."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from fastfs._core.threads import Workers
+from fastfs._engines.centred import Centred
+from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._engines.points import squared_distances
+from fastfs._engines.products import Products
+from fastfs._engines.symmetric import centred_spectrum
+
+SEEDS = st.integers(0, 999)
+LAYOUTS = [np.ascontiguousarray, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[:, ::2]]
+
+
+def near(*edges):
+    return st.sampled_from([size for edge in edges for size in (edge - 1, edge, edge + 1)])
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@given(near(2, 8, 128, 256), near(2, 4, 8, 16, 24, 48, 96), st.sampled_from(LAYOUTS), SEEDS)
+def test_cross_products(dtype, n, p, layout, seed):
+    rng = np.random.default_rng(seed)
+    B, shifts = layout(rng.normal(size=(n, p))), rng.normal(size=n)
+    found = Products(p, dtype).add(B, Workers(), shifts).add(B, Workers()).matrix()
+    shifted = B - shifts[:, None]
+    assert_allclose(found, shifted.T @ shifted + B.T @ B, atol=50 * n * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int16])
+@given(near(8, 64, 128, 256), near(2, 4, 8, 12, 32), st.sampled_from(LAYOUTS), SEEDS)
+def test_projection(dtype, p, k, layout, seed):
+    rng = np.random.default_rng(seed)
+    X = layout(rng.normal(500, 50, (70_000 // p + seed % 64, p)).astype(dtype))
+    centre, V = X.mean(axis=0), rng.normal(size=(p, k))
+    assert_allclose(Centred(X, centre[None], Workers()).times(V), (X - centre) @ V, atol=1e-9)
+
+
+@given(near(2, 40), near(2, 30), near(2, 4, 8, 16, 24), st.sampled_from([0, 0.1, 1]), SEEDS)
+def test_sparse_products(n, p, k, density, seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((n, p), density=density, format="csr", random_state=rng)
+    plain, V, U = X.toarray(), rng.normal(size=(p, k)), rng.normal(size=(n, k))
+    centre = rng.normal(size=p)
+    Z = Centred(X, centre[None], Workers())
+    assert_allclose(Z.times(V), (plain - centre) @ V, atol=1e-12)
+    assert_allclose(Z.transposed_times(U), (plain - centre).T @ U, atol=1e-12)
+    assert_allclose(CompressedRows(X).times(V[:, 0], Workers()), plain @ V[:, 0], atol=1e-12)
+    assert_allclose(squared_distances(X, X[:1])[:, 0], ((plain - plain[0]) ** 2).sum(1), atol=1e-12)
+
+
+@pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.parametrize(("n", "k"), [(511, 1), (512, 7), (513, 3), (514, 15), (771, 2)])
+def test_tiled_symmetric_matrix(n, k, keep, rng):
+    X = rng.normal(1, np.linspace(1, 3, 20), (n, 20))
+    A = X @ X.T
+    found = centred_spectrum(lambda i, j: A[i, j], n, k, Workers(), keep)
+    assert_allclose(found.values, np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:k] ** 2)
+    assert_allclose(found.means, A.mean(axis=0), atol=1e-12)
