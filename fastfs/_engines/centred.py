@@ -15,10 +15,12 @@ from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.pair_space import aligned, pad_columns
 from fastfs._engines.products import Products, cross_products
 from fastfs._kernels.projection import DEPTH, ROWS, project_rows
+from fastfs._kernels.sparse_products import add_csr_times_csr
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
 _THIN = 32
+_THIN_SHARE = 0.1  # of a sparse column's cells; a fuller one is quicker as a dense one
 _ALL = slice(None)
 
 
@@ -148,6 +150,24 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
+    def times_vector(self, v: np.ndarray) -> np.ndarray:
+        """Z @ v, about one centre and unscaled. A large sparse table is not transposed for it."""
+        if not sparse.issparse(self.X):
+            return self.times(v[:, None])[:, 0]
+        shift = self.centres[0] @ v
+        if self.X.format == "csc" and self.X.nnz > _TASK_CELLS:
+            return self.by_column.transposed_times(v, self.shape[0], self.workers) - shift
+        return self.by_row.times(v, self.workers, shift)
+
+    def transposed_times_vector(self, u: np.ndarray) -> np.ndarray:
+        """Z.T @ u, likewise."""
+        if not sparse.issparse(self.X):
+            return self.transposed_times(u[:, None])[:, 0]
+        if self.X.format == "csr" and self.X.nnz > _TASK_CELLS:
+            plain = self.by_row.transposed_times(u, self.shape[1], self.workers)
+            return plain - u.sum() * self.centres[0]
+        return self.by_column.times(u, self.workers, u.sum(), self.centres[0])
+
     def projected_products(self, V: np.ndarray) -> np.ndarray:
         """(Z @ V).T @ (Z @ V), without holding Z @ V."""
         if is_lazy(self.X):
@@ -168,7 +188,10 @@ class Centred:
         require_memory(24 * n * n, f"The products of {n:,} rows", "Fit on a sample of the rows.")
         if sparse.issparse(self.X) and self.X.format != "csc":
             return replace(self, X=self._csc).row_products(dtype)
-
+        if sparse.issparse(self.X) and self.codes is None and self.scale is None:
+            thin = np.diff(self.X.indptr) < _THIN_SHARE * n
+            if thin.any():
+                return self._sparse_row_products(thin).astype(dtype, copy=False)
         if n * n * p < 1e7:
             return cross_products(self.block(_ALL, _ALL, dtype).T, self.workers)
 
@@ -190,6 +213,22 @@ class Centred:
             fold=whole.lower.__iadd__,
         )
         return whole.matrix()
+
+    def _sparse_row_products(self, thin: np.ndarray) -> np.ndarray:
+        """Thin columns are multiplied as they are: their means are too small to cost digits."""
+        out = replace(self, X=self.X[:, ~thin], centres=self.centres[:, ~thin]).row_products()
+        X, centre = self.X[:, thin].astype(float), self.centres[0, thin]
+        rows, columns = CompressedRows(X.tocsr()).arrays, CompressedRows(X).arrays
+        along = X @ centre - centre @ centre / 2
+
+        def multiply(some: slice) -> None:
+            add_csr_times_csr((rows[0][some.start :], *rows[1:]), columns, out[some])
+            out[some] -= along
+            out[some] -= along[some, None]
+
+        cost = out.size + np.sum(np.diff(X.indptr) ** 2.0)
+        self.workers.run(multiply, spans(len(out), 1 + _CACHED_CELLS / len(out)), cost)
+        return out
 
     def _over_chunks(
         self, method: str, combine: Any, shared: Any, by_row: Any = None

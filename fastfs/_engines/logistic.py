@@ -14,6 +14,7 @@ from fastfs._kernels.log_loss import LogLoss
 
 _NEWTON_STEPS = 100
 _LEAST_JOINING = 24  # coordinates that may join the model in one step
+_CELLS_PER_ROW = 5
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.
 _ROUGH_GAP, _ROUGH_SWEEPS, _ROUGH_STEPS = 0.1, 2, 6
 
@@ -34,7 +35,11 @@ class Logistic(Loss):
         found = table_moments(table, "diagonal", workers, None, weights)
         self.describe(found.means[0], found.within)
         # A column outside the model costs only its gradient, so the set can be generous.
-        self.least_growth = 400 if table.is_sparse else 128
+        self.least_growth, self.least_joining = 128, _LEAST_JOINING
+        if table.is_sparse:
+            # Every step costs some work for each row, beside which this many columns are cheap.
+            cheap = _CELLS_PER_ROW * np.prod(table.shape, dtype=float) / (table.values.nnz + 1)
+            self.least_growth = max(400, int(2 * cheap))
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         self.codes = np.ascontiguousarray(codes, np.intp)
@@ -48,6 +53,9 @@ class Logistic(Loss):
         self.coordinates, (columns, classes) = coordinates, np.divmod(coordinates, K)
         n_intercepts = K * self.fit_intercept
         self.columns, taken = gather(self.Z, columns, n_intercepts)
+        if isinstance(self.columns, SparseColumns):
+            cheap = _CELLS_PER_ROW * self.columns.n_rows * m // (self.columns.arrays[0][m] + 1)
+            self.least_joining = max(_LEAST_JOINING, cheap)
         self.classes = np.concatenate([classes, np.arange(n_intercepts)])
         self.belongs = self.classes == np.arange(K)[:, None]
         self.shift = self.belongs[:, :m] * taken
@@ -81,7 +89,7 @@ class Logistic(Loss):
         pulls[kept] = np.inf
         active = (pulls >= 0.97).nonzero()[0]
         n_kept = int(np.count_nonzero(kept))
-        room = n_kept + max(n_kept // 2, _LEAST_JOINING)
+        room = n_kept + max(n_kept // 2, self.least_joining)
         if len(active) > room:
             active = np.sort(active[np.argpartition(-pulls[active], room)[:room]])
         return active
@@ -102,10 +110,11 @@ class Logistic(Loss):
             shares=loss.shares if coupled else None,
             rough=rough,
         )
-        model.solver.anchor(self.w[active], self.g[active], 2 * loss.value + 1e-12)
+        start = self.w[active], self.g[active]
         if rough:
-            model.solver.sweep_only(l1[active], l2[active], _ROUGH_SWEEPS)
+            model.solver.sweep_only(*start, l1[active], l2[active], _ROUGH_SWEEPS)
         else:
+            model.solver.anchor(*start, 2 * loss.value + 1e-12)
             wanted = max(min(gap, gap**2 / self.scale) * 0.03, 0.1 * tol)
             model.solve(l1[active], l2[active], wanted, max_iter)
         step = -self.w

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.limits import require_memory
-from fastfs._core.threads import Workers
+from fastfs._core.threads import Workers, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.products import cross_products
 from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weighted_products
@@ -67,6 +67,7 @@ class DenseColumns:
 class SparseColumns:
     arrays: tuple[np.ndarray, ...]  # CSC's
     n_rows: int
+    workers: Workers
 
     @property
     def suit_gram(self) -> bool:
@@ -76,13 +77,20 @@ class SparseColumns:
 
     def take(self, some: np.ndarray) -> "SparseColumns":
         arrays = copy_columns(*self.arrays, some, np.zeros(len(some)), self.n_rows, 0)
-        return SparseColumns(arrays, self.n_rows)
+        return SparseColumns(arrays, self.n_rows, self.workers)
 
     def combine(self, W: np.ndarray) -> np.ndarray:
         return combine(*self.arrays, W, self.n_rows)
 
     def slopes(self, classes: np.ndarray, residuals: np.ndarray, h: np.ndarray) -> Any:
-        return slopes(*self.arrays, classes, residuals, h)
+        (starts, rows, values), m = self.arrays, len(classes)
+
+        def of(some: slice) -> np.ndarray:
+            return slopes(starts[some.start :], rows, values, classes[some], residuals, h)
+
+        if not self.workers.would_share(len(rows)):
+            return of(slice(0, m))
+        return np.hstack(self.workers.map(of, spans(m, m / 8), len(rows)))
 
     def products(self, classes: np.ndarray, h: np.ndarray, shares: Any) -> np.ndarray:
         return weighted_products(*self.arrays, classes, h, shares)
@@ -99,9 +107,8 @@ def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, n
         counts = indptr[columns + 1] - indptr[columns]
         if counts.sum() <= _MOST_FILLED * n * m:
             taken = means * (counts > n / 2)
-            return SparseColumns(
-                copy_columns(indptr, indices, data, columns, taken, n, n_ones), n
-            ), taken
+            arrays = copy_columns(indptr, indices, data, columns, taken, n, n_ones)
+            return SparseColumns(arrays, n, Z.workers), taken
     require_memory(24 * n * m, "The working set", "Use a larger alpha.")
     cells = Z.columns(columns).T
     cells = np.concatenate([cells, np.ones((n_ones, n))]) if n_ones else cells

@@ -16,7 +16,7 @@ on the support, or as sparse columns, where Anderson extrapolation takes their p
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs, hypot, sqrt
+from libc.math cimport INFINITY, fabs, hypot, sqrt
 from libc.string cimport memcpy, memmove
 from scipy.linalg.cython_blas cimport daxpy, drot, dtrsv
 from scipy.linalg.cython_lapack cimport dposv, dpotrf
@@ -24,6 +24,7 @@ from scipy.linalg.cython_lapack cimport dposv, dpotrf
 cdef enum:
     HISTORY = 5  # sweeps between extrapolations
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
+cdef double QUICK = 0.1  # while each sweep cuts the gap to this share, it needs no help
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
 cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
 
@@ -136,9 +137,9 @@ cdef class Solver:
             self.g[j] = g[j]
             self.yy += w[j] * (self.c[j] + g[j])
 
-    def sweep_only(self, double[::1] l1, double[::1] l2, int count):
-        """A few sweeps, with no certificate."""
-        self.l1, self.l2 = l1, l2
+    def sweep_only(self, const double[::1] w, const double[::1] g, double[::1] l1, double[::1] l2, int count):
+        """A few sweeps of a new solver from w, where the gradient is g. They give no certificate."""
+        self.l1, self.l2, self.w, self.c, self.g = l1, l2, np.array(w), np.array(g), np.array(g)
         with nogil:
             for _ in range(count):
                 self.sweep(False)
@@ -320,7 +321,7 @@ cdef class ColumnSolver(Solver):
     cdef const double[:, ::1] h, shares
     cdef double[:, ::1] fitted, history
     cdef double[::1] mixed
-    cdef double mean_fitted, tol
+    cdef double mean_fitted, tol, last_gap
     cdef bint coupled
 
     def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy):
@@ -355,7 +356,7 @@ cdef class ColumnSolver(Solver):
         self.mean_fitted += step * self.means[j]
 
     cdef void begin(self, double tol) noexcept:
-        self.tol = tol
+        self.tol, self.last_gap = tol, INFINITY
 
     cdef void jump(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t a, j
@@ -371,6 +372,9 @@ cdef class ColumnSolver(Solver):
         cdef double total, before, value
         cdef Py_ssize_t a, s, t
         cdef int size = HISTORY, one = 1, failed, rounds
+        before, self.last_gap = self.last_gap, self.gap
+        if self.gap < QUICK * before:
+            return
         for rounds in range(min(sweep, 4)):
             for t in range(HISTORY + 1):
                 if t:

@@ -22,12 +22,11 @@ cdef class LogLoss:
         self.shares, self.residuals, self.spread = parts[:K], parts[K : 2 * K], parts[2 * K : 3 * K]
         cdef double[:, ::1] out = parts
         self.weights, self.own = weights, out[3 * K :]
+        if K == 1:  # NumPy's exp and log run on vectors
+            np.exp(np.copysign(scores[0], -1, out=parts[0]), out=parts[0])
+            np.log(np.add(parts[0], 1, out=parts[3]), out=parts[3])
         with nogil:
             if K == 1:
-                for i in range(n):  # a loop of one call runs several rows at once
-                    out[0, i] = exp(-fabs(scores[0, i]))
-                for i in range(n):
-                    out[3, i] = log(1 + out[0, i])
                 for i in range(n):
                     sign = 2 * codes[i] - 1
                     margin, share = sign * scores[0, i], out[0, i] / (1 + out[0, i])
@@ -63,9 +62,11 @@ cdef class LogLoss:
         """
         cdef Py_ssize_t i
         cdef double elsewhere, total = 0, log_s = log(s)
+        cdef const double[::1] logs
         if s < 1:
+            logs = np.log(1 - s * np.asarray(self.own[1]))
             with nogil:
                 for i in range(self.weights.shape[0]):
                     elsewhere = s * self.own[1, i]
-                    total += self.weights[i] * ((1 - elsewhere) * (log(1 - elsewhere) + self.own[0, i]) + elsewhere * log_s)
+                    total += self.weights[i] * ((1 - elsewhere) * (logs[i] + self.own[0, i]) + elsewhere * log_s)
         return total

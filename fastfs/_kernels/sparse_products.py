@@ -79,3 +79,13 @@ def add_csr_times_csr(A: Any, B: Any, out: np.ndarray) -> None:
             inner, value = item(A[1], e), item(A[2], e)
             for f in range(item(B[0], inner), item(B[0], inner + 1)):
                 row[np.uint64(item(B[1], f))] += value * item(B[2], f)
+
+
+@kernel
+def add_vector_times_csr(X: Any, start: int, stop: int, v: np.ndarray, out: np.ndarray) -> None:
+    """``out += v[start:stop] @ X[start:stop]``"""
+    indptr, indices, data = X
+    for row in range(start, stop):
+        value = item(v, row)
+        for e in range(item(indptr, row), item(indptr, row + 1)):
+            out[np.uint64(item(indices, e))] += value * item(data, e)

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.limits import require_memory
@@ -72,11 +72,11 @@ def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np
         return vectors @ ((b @ vectors)[:, None] * inverses), vectors**2 @ inverses
     solutions, diagonals = np.empty((2, len(b), len(alphas)))
     for place, alpha in enumerate(alphas):
-        root = linalg.lapack.dtrtri(_factor(A, alpha)[0], lower=True, overwrite_c=True)[0]
-        solutions[:, place], diagonals[:, place] = (
-            root @ b @ root,
-            np.einsum("ij,ij->j", root, root),
-        )
+        factor = _factor(A, alpha)[0]
+        # NumPy's products would wake a second BLAS, whose threads then hold up SciPy's.
+        solutions[:, place] = linalg.lapack.dpotrs(factor, b, lower=True)[0]
+        root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        diagonals[:, place] = np.einsum("ij,ij->j", root, root)
     return solutions, diagonals
 
 
@@ -109,11 +109,9 @@ def _by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, 
     (n, p), Z = loss.Z.shape, loss.Z
 
     def multiply(w: np.ndarray) -> np.ndarray:
-        if not sparse.issparse(Z.X):
-            return loss.correlate(Z.times(w[:, None]).T * loss.weights)[0]
-        fitted = Z.by_row.times(w, Z.workers, loss.means @ w)
+        fitted = Z.times_vector(w)
         fitted *= loss.weights
-        return Z.by_column.times(fitted, Z.workers, fitted.sum(), loss.means)
+        return Z.transposed_times_vector(fitted)
 
     # Scaling the columns helps a tall table. On a wide one it would lead out of the rows' span.
     scales = 1 / np.where(loss.variances > 0, loss.variances + alpha, np.inf) if n >= p else 1.0

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from fastfs._core.threads import Workers
+from fastfs._engines import centred
 from fastfs._engines.centred import Centred
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.points import squared_distances
@@ -52,6 +53,21 @@ def test_sparse_products(n, p, k, density, seed):
     assert_allclose(Z.transposed_times(U), (plain - centre).T @ U, atol=1e-12)
     assert_allclose(CompressedRows(X).times(V[:, 0], Workers()), plain @ V[:, 0], atol=1e-12)
     assert_allclose(squared_distances(X, X[:1])[:, 0], ((plain - plain[0]) ** 2).sum(1), atol=1e-12)
+
+
+@pytest.mark.parametrize("cached", [0, 10**6])
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):
+    monkeypatch.setattr(centred, "_TASK_CELLS", cached)
+    X = rng.normal(size=(131, 77)) * (rng.random((131, 77)) < np.linspace(0, 0.2, 77))
+    X[:, 5] += 1e6
+    plain, u, v = X - X.mean(axis=0), rng.normal(size=131), rng.normal(size=77)
+    Z = Centred(form(X), X.mean(axis=0)[None], Workers())
+    assert_allclose(Z.row_products(), plain @ plain.T, atol=1e-12)
+    assert_allclose(Z.times_vector(v), plain @ v, atol=1e-7)
+    assert_allclose(Z.transposed_times_vector(u), u @ plain, atol=1e-7)
+    thin = Centred(form(X[:, 6:9]), X.mean(axis=0)[None, 6:9], Workers())
+    assert_allclose(thin.row_products(), plain[:, 6:9] @ plain[:, 6:9].T, atol=1e-12)
 
 
 @pytest.mark.parametrize("keep", [True, False])

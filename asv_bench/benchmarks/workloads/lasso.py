@@ -171,7 +171,7 @@ def logistic_cv(label, data):
         f"LogisticLassoCV, {label}",
         partial(with_grid, partial(labelled, data), 20, True),
         lambda X, y, alphas: fastfs.LogisticLassoCV(alphas).fit(X, y),
-        lambda model, X, y, alphas: model.score(X, y),
+        lambda model, X, y, alphas: np.mean(model.predict(X) == y),
         "scikit-learn, liblinear",
         peer,
     )
