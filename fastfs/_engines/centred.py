@@ -150,23 +150,15 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
-    def times_vector(self, v: np.ndarray) -> np.ndarray:
-        """Z @ v, about one centre and unscaled. A large sparse table is not transposed for it."""
+    def normal_times(self, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Z.T @ (weights * (Z @ v)), about one centre and unscaled."""
         if not sparse.issparse(self.X):
-            return self.times(v[:, None])[:, 0]
-        shift = self.centres[0] @ v
-        if self.X.format == "csc" and self.X.nnz > _TASK_CELLS:
-            return self.by_column.transposed_times(v, self.shape[0], self.workers) - shift
-        return self.by_row.times(v, self.workers, shift)
-
-    def transposed_times_vector(self, u: np.ndarray) -> np.ndarray:
-        """Z.T @ u, likewise."""
-        if not sparse.issparse(self.X):
-            return self.transposed_times(u[:, None])[:, 0]
-        if self.X.format == "csr" and self.X.nnz > _TASK_CELLS:
-            plain = self.by_row.transposed_times(u, self.shape[1], self.workers)
-            return plain - u.sum() * self.centres[0]
-        return self.by_column.times(u, self.workers, u.sum(), self.centres[0])
+            return self.transposed_times(self.times(v[:, None]) * weights[:, None])[:, 0]
+        centre = self.centres[0]
+        if self.X.nnz > _TASK_CELLS // 4:  # in the cache, two passes that only gather are faster
+            return self.by_row.normal_times(v, centre, weights, self.workers)
+        u = weights * self.by_row.times(v, self.workers, centre @ v)
+        return self.by_column.times(u, self.workers, u.sum(), centre)
 
     def projected_products(self, V: np.ndarray) -> np.ndarray:
         """(Z @ V).T @ (Z @ V), without holding Z @ V."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastfs._core.threads import Workers, even_spans
 from fastfs._engines.pair_space import aligned
-from fastfs._kernels.sparse_products import add_vector_times_csr, csr_times, csr_times_vector
+from fastfs._kernels.sparse_products import add_normal_product, csr_times, csr_times_vector
 
 _ONES = np.empty(0)
 
@@ -41,18 +41,21 @@ class CompressedRows:
         out = aligned((self.n_rows, width), float, zeroed=False)
         return self._run(csr_times, (V, by_row, right, out), workers)[:, :k]
 
-    def transposed_times(self, v: np.ndarray, n_columns: int, workers: Workers) -> np.ndarray:
-        """X.T @ v. It is a quarter slower than from a transposed copy, which costs 20 products."""
+    def normal_times(
+        self, v: np.ndarray, centre: np.ndarray, weights: np.ndarray, workers: Workers
+    ) -> np.ndarray:
+        """Z.T @ (weights * (Z @ v)) with Z = X - centre, in one read of X."""
+        shift, total = float(centre @ v), np.zeros(len(v) + 1)
 
         def multiply(rows: slice) -> np.ndarray:
-            out = np.zeros(n_columns)
-            add_vector_times_csr(self.arrays, rows.start, rows.stop, v, out)
+            out = np.zeros(len(total))
+            add_normal_product(self.arrays, rows.start, rows.stop, v, shift, weights, out)
             return out
 
-        n_parts = 2 + min(self.n_cells // (50 * n_columns), 6)  # each has a sum of its own
-        blocks, total = even_spans(self.n_rows, self.n_rows / n_parts + 1), np.zeros(n_columns)
-        workers.run(multiply, blocks, self.n_cells, fold=total.__iadd__)
-        return total
+        n_parts = 2 + min(self.n_cells // (50 * len(v)), 14)  # each has a sum of its own
+        blocks = even_spans(self.n_rows, self.n_rows / n_parts + 1)
+        workers.run(multiply, blocks, 2 * self.n_cells, fold=total.__iadd__)
+        return total[:-1] - total[-1] * centre
 
     def _run(self, kernel: Any, operands: tuple, workers: Workers) -> np.ndarray:
         out = operands[-1]

@@ -24,7 +24,7 @@ from scipy.linalg.cython_lapack cimport dposv, dpotrf
 cdef enum:
     HISTORY = 5  # sweeps between extrapolations
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
-cdef double QUICK = 0.1  # while each sweep cuts the gap to this share, it needs no help
+cdef double QUICK = 0.03  # while each sweep gains under this share of the last, they need no help
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
 cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
 
@@ -67,6 +67,7 @@ cdef class Solver:
     cdef Py_ssize_t m, k
     cdef readonly double yy
     cdef double primal
+    cdef double gain  # the least by which the last sweep lowered the objective
     cdef readonly double gap
     cdef readonly long n_sweeps
     cdef double work  # multiply-adds since the caller last had control
@@ -88,7 +89,7 @@ cdef class Solver:
     cdef void sweep(self, bint support_only) noexcept nogil:
         cdef Py_ssize_t e, j, count = self.k if support_only else self.m
         cdef double pull, new
-        self.k = 0
+        self.k, self.gain = 0, 0
         for e in range(count):
             j = self.support[e] if support_only else e
             pull, new = self.gradient(j) + self.curvature[j] * self.w[j], 0
@@ -97,6 +98,7 @@ cdef class Solver:
             elif self.curvature[j] > 0 and pull < -self.l1[j] and not self.positive[j]:
                 new = (pull + self.l1[j]) / (self.curvature[j] + self.l2[j])
             if new != self.w[j]:
+                self.gain += self.curvature[j] * (new - self.w[j]) * (new - self.w[j]) / 2
                 self.move(j, new - self.w[j])
                 self.w[j] = new
             if new != 0 or support_only:
@@ -147,7 +149,7 @@ cdef class Solver:
     def solve(self, double[::1] l1, double[::1] l2, double tol, long max_sweeps):
         """Return True if the gap reached ``tol``. It looks for Ctrl-C as it goes."""
         cdef long extra = 0
-        cdef bint done = False
+        cdef bint far, done = False
         self.l1, self.l2, self.n_sweeps = l1, l2, 0
         self.begin(tol)
         while not done:
@@ -156,7 +158,9 @@ cdef class Solver:
                 while not done and self.work < 2e8:
                     self.sweep(False)
                     self.n_sweeps += 1
-                    self.gap = self.duality_gap(False)
+                    # While sweeps gain this much the gap is still wide, and not worth a pass.
+                    far = self.gain > tol and self.n_sweeps < max_sweeps
+                    self.gap = INFINITY if far else self.duality_gap(False)
                     extra += self.gap <= tol
                     done = self.n_sweeps >= max_sweeps or (self.gap <= tol and (extra > 6 or not self.can_finish()))
                     if not done:
@@ -321,7 +325,7 @@ cdef class ColumnSolver(Solver):
     cdef const double[:, ::1] h, shares
     cdef double[:, ::1] fitted, history
     cdef double[::1] mixed
-    cdef double mean_fitted, tol, last_gap
+    cdef double mean_fitted, tol, last_gain
     cdef bint coupled
 
     def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy):
@@ -356,7 +360,7 @@ cdef class ColumnSolver(Solver):
         self.mean_fitted += step * self.means[j]
 
     cdef void begin(self, double tol) noexcept:
-        self.tol, self.last_gap = tol, INFINITY
+        self.tol, self.last_gain = tol, INFINITY
 
     cdef void jump(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t a, j
@@ -372,8 +376,8 @@ cdef class ColumnSolver(Solver):
         cdef double total, before, value
         cdef Py_ssize_t a, s, t
         cdef int size = HISTORY, one = 1, failed, rounds
-        before, self.last_gap = self.last_gap, self.gap
-        if self.gap < QUICK * before:
+        before, self.last_gain = self.last_gain, self.gain
+        if self.gain < QUICK * before:
             return
         for rounds in range(min(sweep, 4)):
             for t in range(HISTORY + 1):

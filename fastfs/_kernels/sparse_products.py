@@ -82,10 +82,16 @@ def add_csr_times_csr(A: Any, B: Any, out: np.ndarray) -> None:
 
 
 @kernel
-def add_vector_times_csr(X: Any, start: int, stop: int, v: np.ndarray, out: np.ndarray) -> None:
-    """``out += v[start:stop] @ X[start:stop]``"""
+def add_normal_product(
+    X: Any, start: int, stop: int, v: np.ndarray, shift: float, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """With u = weights * (X @ v - shift) on these rows, add X.T @ u and then sum(u) to ``out``."""
     indptr, indices, data = X
+    total = 0.0
     for row in range(start, stop):
-        value = item(v, row)
-        for e in range(item(indptr, row), item(indptr, row + 1)):
-            out[np.uint64(item(indices, e))] += value * item(data, e)
+        first, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
+        u = item(weights, row) * (_row_times(X, first, end, v) - shift)
+        total += u
+        for e in range(first, end):
+            out[np.uint64(item(indices, e))] += u * item(data, e)
+    out[-1] += total

@@ -106,13 +106,7 @@ def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
 
 def _by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, bool]:
     """The weights by conjugate gradients, and whether those ran out of steps."""
-    (n, p), Z = loss.Z.shape, loss.Z
-
-    def multiply(w: np.ndarray) -> np.ndarray:
-        fitted = Z.times_vector(w)
-        fitted *= loss.weights
-        return Z.transposed_times_vector(fitted)
-
+    n, p = loss.Z.shape
     # Scaling the columns helps a tall table. On a wide one it would lead out of the rows' span.
     scales = 1 / np.where(loss.variances > 0, loss.variances + alpha, np.inf) if n >= p else 1.0
     w, residual = np.zeros(p), loss.c.copy()
@@ -122,7 +116,7 @@ def _by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, 
         for _ in range(10 * p):
             if size <= wanted:
                 return w, False
-            image = multiply(direction) + alpha * direction
+            image = loss.Z.normal_times(direction, loss.weights) + alpha * direction
             length = size / (direction @ image)
             w += length * direction
             residual -= length * image

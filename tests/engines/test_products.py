@@ -64,8 +64,7 @@ def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):
     plain, u, v = X - X.mean(axis=0), rng.normal(size=131), rng.normal(size=77)
     Z = Centred(form(X), X.mean(axis=0)[None], Workers())
     assert_allclose(Z.row_products(), plain @ plain.T, atol=1e-12)
-    assert_allclose(Z.times_vector(v), plain @ v, atol=1e-7)
-    assert_allclose(Z.transposed_times_vector(u), u @ plain, atol=1e-7)
+    assert_allclose(Z.normal_times(v, u), u * (plain @ v) @ plain, atol=1e-6)
     thin = Centred(form(X[:, 6:9]), X.mean(axis=0)[None, 6:9], Workers())
     assert_allclose(thin.row_products(), plain[:, 6:9] @ plain[:, 6:9].T, atol=1e-12)
 
