@@ -28,25 +28,35 @@ def by_refitting(X, y):
     return (scores.max(axis=1)[:, None] >= scores[0]).mean(axis=0)
 
 
-WORKLOADS = [
-    Workload(
-        "199 permutations of MultiSURF, 1,600 x 20 genotypes",
-        gametes,
+def permutations(label, data, target=None):
+    return Workload(
+        f"199 permutations of MultiSURF, {label}",
+        data,
         lambda X, y: fastfs.permutation_test(fastfs.MultiSURF(), X, y).familywise_pvalues,
-        lambda pvalues, X, y: -pvalues[18:].max(),
+        lambda pvalues, X, y: np.mean(pvalues < 0.05),
         "fast-select, refitted",
         by_refitting,
         lambda ours, theirs, *data: np.array_equal(ours < 0.05, theirs < 0.05),
-        50,
-    ),
-    Workload(
-        "embedding quality, 10,000 x 50",
-        partial(classes, 10_000, 50),
+        target,
+    )
+
+
+def trustworthiness(n, p, target=None):
+    return Workload(
+        f"embedding quality, {n:,} x {p}",
+        partial(classes, n, p),
         lambda X, y: np.float64(fastfs.embedding_quality(X, X[:, :2]).trustworthiness),
         lambda value, X, y: value,
         "scikit-learn, trustworthiness alone",
         lambda X, y: np.float64(manifold.trustworthiness(X, X[:, :2])),
         agree_to(1e-9),
-        5,
-    ),
+        target,
+    )
+
+
+WORKLOADS = [
+    permutations("1,600 x 20 genotypes", gametes, 50),
+    permutations("701 x 93", partial(classes, 701, 93)),
+    trustworthiness(10_000, 50, 5),
+    trustworthiness(3001, 257),
 ]

@@ -60,27 +60,37 @@ def changed(data, change):
     return change(X), y
 
 
-WORKLOADS = [
-    Workload(
-        "mean Euclidean pair distance, 20,000 x 50",
-        partial(classes, 20_000, 50),
+def pair_distance(label, data, target=None):
+    return Workload(
+        f"mean Euclidean pair distance, {label}",
+        data,
         lambda X, y: np.float64(fastfs.within_class_distance(X, metric="euclidean")),
         lambda mean, X, y: mean,
         "scikit-learn, chunked",
         mean_distance_in_chunks,
         agree_to(1e-6),
-        4,
-    ),
-    Workload(
-        "scatter matrices, 500,000 x 100",
-        TALL,
+        target,
+    )
+
+
+def scatter(label, data, target=None):
+    return Workload(
+        f"scatter matrices, {label}",
+        data,
         lambda X, y: fastfs.scatter_matrices(X, y).within,
         lambda within, X, y: within.trace(),
         "`np.cov` per class",
         scatter_by_np_cov,
         agree_to(1e-10),
-        3,
-    ),
+        target,
+    )
+
+
+WORKLOADS = [
+    pair_distance("20,000 x 50", partial(classes, 20_000, 50), 4),
+    pair_distance("7,013 x 411", partial(classes, 7013, 411)),
+    scatter("500,000 x 100", TALL, 3),
+    scatter("90,001 x 347, 13 classes", partial(classes, 90_001, 347, 13)),
     lda("500,000 x 100", TALL, 8, solver="lsqr"),
     lda("40,003 x 517, 9 classes", partial(classes, 40_003, 517, 9), solver="lsqr"),
     lda("Prostate_GE", partial(real, "Prostate_GE"), solver="svd"),

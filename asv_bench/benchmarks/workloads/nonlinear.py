@@ -108,10 +108,12 @@ def by_ugtm(X, y):
     return ugtm.runGTM(X, k=16, m=4, niter=50).matMeans
 
 
-def helix(n):
+def helix(n, p):
     rng = np.random.default_rng(0)
     t = rng.uniform(0, 4 * np.pi, n)
-    return np.column_stack([np.cos(t), np.sin(t), t / 2]) + rng.normal(0, 0.1, (n, 3)), t
+    X = rng.normal(0, 0.1, (n, p))
+    X[:, :3] += np.column_stack([np.cos(t), np.sin(t), t / 2])
+    return X, t
 
 
 def by_princurve(X, t):
@@ -144,6 +146,51 @@ def classical(**options):
     return ("ClassicalMDS", options), lambda: manifold.ClassicalMDS(**options)
 
 
+def smacof(label, data, target=None):
+    peer = partial(manifold.MDS, init="classical_mds", n_init=1)
+    return embed(f"SMACOF, {label}", data, ("MDS", {}), peer, target, None, stress)
+
+
+def som(n, p, target=None):
+    return Workload(
+        f"SOM, 20 x 20, 10 epochs, {n:,} x {p}",
+        partial(clusters, n, p),
+        # The peer's schedule ends at about this width.
+        lambda X, y: fastfs.SOM((20, 20), n_epochs=10, final_sigma=1.7).fit(X).codebook_,
+        lambda codebook, X, y: -som_errors(codebook, X)[0],
+        "python-som",
+        by_python_som,
+        lambda ours, theirs, X, y: (
+            np.array(som_errors(ours, X)) <= np.array(som_errors(theirs, X)) + 0.01
+        ).all(),
+        target,
+    )
+
+
+def gtm(n, p, target=None):
+    return Workload(
+        f"GTM, 16 x 16, 50 steps, {n:,} x {p}",
+        partial(clusters, n, p),
+        lambda X, y: fastfs.GTM((16, 16), basis_shape=(4, 4), max_iter=50, tol=0).fit_transform(X),
+        neighbour_accuracy,
+        "ugtm",
+        by_ugtm,
+        target=target,
+    )
+
+
+def curve(n, p, target=None):
+    return Workload(
+        f"principal curve, helix, {n:,} x {p}",
+        partial(helix, n, p),
+        lambda X, t: fastfs.PrincipalCurve().fit(X).error_,
+        lambda error, X, t: -error,
+        "R's princurve",
+        by_princurve,
+        target=target,
+    )
+
+
 MANIFOLDS = [
     embed("kernel PCA, 8,000 x 50", partial(classes, 8000, 50), *RBF, 3),
     embed("kernel PCA, Isolet", partial(real, "Isolet"), *RBF),
@@ -155,15 +202,8 @@ MANIFOLDS = [
         *classical(metric="precomputed"),
         20,
     ),
-    embed(
-        "SMACOF, digits",
-        partial(datasets.load_digits, return_X_y=True),
-        ("MDS", {}),
-        lambda: manifold.MDS(init="classical_mds", n_init=1),
-        15,
-        None,
-        stress,
-    ),
+    smacof("digits", partial(datasets.load_digits, return_X_y=True), 15),
+    smacof("911 x 23", partial(clusters, 911, 23)),
     Workload(
         "10-neighbour graph, 30,000 x 50",
         partial(classes, 30_000, 50),
@@ -177,6 +217,7 @@ MANIFOLDS = [
     embed("Isomap, swiss roll of 5,000", partial(roll, 5000), *ISOMAP, 4),
     embed("Isomap, Isolet", partial(real, "Isolet"), *ISOMAP),
     embed("LLE, swiss roll of 30,000", partial(roll, 30_000), *LLE, 4, None),
+    embed("LLE, 4,003 x 29", partial(clusters, 4003, 29), *LLE, **BY_CLASS),
     embed("LLE, COIL20", partial(real, "COIL20"), *LLE, None, None, spread_out),
     embed("eigenmaps, swiss roll of 30,000", partial(roll, 30_000), *EIGENMAPS, 2, None),
     embed("eigenmaps, 6,001 x 40", partial(clusters, 6001, 40), *EIGENMAPS, **BY_CLASS),
@@ -185,35 +226,10 @@ MANIFOLDS = [
     new_rows("LLE transform, 2,500 rows", partial(roll, 5000), *LLE),
 ]
 MAPS = [
-    Workload(
-        "SOM, 20 x 20, 10 epochs, 20,000 x 50",
-        partial(clusters, 20_000, 50),
-        # The peer's schedule ends at about this width.
-        lambda X, y: fastfs.SOM((20, 20), n_epochs=10, final_sigma=1.7).fit(X).codebook_,
-        lambda codebook, X, y: -som_errors(codebook, X)[0],
-        "python-som",
-        by_python_som,
-        lambda ours, theirs, X, y: (
-            np.array(som_errors(ours, X)) <= np.array(som_errors(theirs, X)) + 0.01
-        ).all(),
-        6,
-    ),
-    Workload(
-        "GTM, 16 x 16, 50 steps, 5,000 x 50",
-        partial(clusters, 5000, 50),
-        lambda X, y: fastfs.GTM((16, 16), basis_shape=(4, 4), max_iter=50, tol=0).fit_transform(X),
-        neighbour_accuracy,
-        "ugtm",
-        by_ugtm,
-        target=5,
-    ),
-    Workload(
-        "principal curve, helix, 20,000 x 3",
-        partial(helix, 20_000),
-        lambda X, t: fastfs.PrincipalCurve().fit(X).error_,
-        lambda error, X, t: -error,
-        "R's princurve",
-        by_princurve,
-        target=10,
-    ),
+    som(20_000, 50, 6),
+    som(7013, 131),
+    gtm(5000, 50, 5),
+    gtm(11_003, 17),
+    curve(20_000, 3, 10),
+    curve(7013, 11),
 ]

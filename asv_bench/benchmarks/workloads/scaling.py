@@ -11,8 +11,8 @@ from .base import Workload, agree_to, classes
 TALL = partial(classes, 2_000_000, 100, 5, dtype=np.float32)
 
 
-def mapped():
-    X, y = TALL()
+def mapped(data=TALL):
+    X, y = data()
     with tempfile.TemporaryFile() as file:
         on_disk = np.memmap(file, X.dtype, "w+", shape=X.shape)
     on_disk[:] = X
@@ -24,6 +24,10 @@ def chunked():
 
     X, _ = TALL()
     return dask.array.from_array(X, (250_000, -1), name=False).persist(), X
+
+
+def incrementally(X, y):
+    return IncrementalPCA(10, batch_size=5000).fit(X).explained_variance_
 
 
 def by_dask_ml(lazy, X):
@@ -46,8 +50,15 @@ WORKLOADS = [
         "PCA, 2,000,000 x 100 float32, memory-mapped",
         mapped,
         "`IncrementalPCA`",
-        lambda X, y: IncrementalPCA(10, batch_size=5000).fit(X).explained_variance_,
+        incrementally,
         5,
+    ),
+    pca(
+        "PCA, 130,003 x 331, memory-mapped",
+        partial(mapped, partial(classes, 130_003, 331)),
+        "`IncrementalPCA`",
+        incrementally,
+        None,
     ),
     pca("PCA, the same in 8 Dask chunks", chunked, "dask-ml", by_dask_ml, 2),
     pca(

@@ -46,10 +46,10 @@ def by_mlxtend(X, y):
     )
 
 
-def by_fast_select(X, y):
+def by_fast_select(X, y, count):
     from fast_select import mRMR
 
-    return mRMR(50, backend="cpu").fit(X, y).top_features_
+    return mRMR(count, backend="cpu").fit(X, y).top_features_
 
 
 def count_tables_by_blas(X, y):
@@ -59,8 +59,8 @@ def count_tables_by_blas(X, y):
         flags.T @ flags
 
 
-def interacting_genotypes():
-    X, _ = genotypes(1600, 5000)
+def interacting_genotypes(n, p):
+    X, _ = genotypes(n, p)
     return X, (X[:, 0] + X[:, 1] + (np.random.default_rng(1).random(len(X)) < 0.2)) % 2
 
 
@@ -80,6 +80,32 @@ def wrapper(label, estimator, data, count, target=None, direction="forward"):
         "scikit-learn",
         partial(by_sklearn, estimator=estimator, count=count, direction=direction),
         same_columns,
+        target,
+    )
+
+
+def mrmr(label, data, count, target=None):
+    return Workload(
+        f"mRMR, {count} of {label}, three levels",
+        data,
+        lambda X, y: fastfs.MRMR(count).fit(X, y).get_support(indices=True),
+        planted,
+        "fast-select",
+        partial(by_fast_select, count=count),
+        same_columns,
+        target,
+    )
+
+
+def pair_scan(n, p, target=None):
+    return Workload(
+        f"pair scan, {n:,} x {p:,} genotypes",
+        partial(interacting_genotypes, n, p),
+        lambda X, y: fastfs.PairSelector(2).fit(X, y).pairs_[0],
+        lambda pair, X, y: float(pair.tolist() == [0, 1]),
+        "counting alone, float32 BLAS",
+        count_tables_by_blas,
+        lambda pair, _, X, y: pair.tolist() == [0, 1],
         target,
     )
 
@@ -137,26 +163,10 @@ WORKLOADS = [
         "mlxtend",
         by_mlxtend,
     ),
-    Workload(
-        "mRMR, 50 of 2,000 x 2,000, three levels",
-        partial(genotypes, 2000, 2000),
-        lambda X, y: fastfs.MRMR(50).fit(X, y).get_support(indices=True),
-        planted,
-        "fast-select",
-        by_fast_select,
-        same_columns,
-        300,
-    ),
-    Workload(
-        "pair scan, 1,600 x 5,000 genotypes",
-        interacting_genotypes,
-        lambda X, y: fastfs.PairSelector(2).fit(X, y).pairs_[0],
-        lambda pair, X, y: float(pair.tolist() == [0, 1]),
-        "counting alone, float32 BLAS",
-        count_tables_by_blas,
-        lambda pair, _, X, y: pair.tolist() == [0, 1],
-        2,
-    ),
+    mrmr("2,000 x 2,000", partial(genotypes, 2000, 2000), 50, 300),
+    mrmr("9,001 x 433", partial(genotypes, 9001, 433), 23),
+    pair_scan(1600, 5000, 2),
+    pair_scan(7001, 1303),
     Workload(
         "fisher_score, 200,000 x 100",
         partial(classes, 200_000, 100),
