@@ -10,7 +10,7 @@ import fastfs
 
 # Settings under which an estimator suits the contracts' small tables. Most need none.
 SETTINGS = {
-    "GTM": {"shape": (6, 6), "basis_shape": (3, 3), "max_iter": 20},
+    "GTM": {"shape": (6, 6), "basis_shape": (3, 3), "max_iter": 20, "tol": 0},
     "KernelPCA": {"n_components": 2},
     "LassoCV": {"alphas": 10},
     "LogisticLassoCV": {"alphas": 5, "eps": 0.05},

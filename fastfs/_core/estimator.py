@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.chunks import is_lazy, map_rows
+from fastfs._core.names import check_names, feature_names
 from fastfs._core.params import Rule, check_params
-from fastfs._core.table import Table, as_container, is_frame, read_table
+from fastfs._core.table import Table, as_container, read_table
 from fastfs._core.threads import Workers
 
 
@@ -103,9 +104,16 @@ class Estimator(BaseEstimator):
         return any(name.endswith("_") and name not in early for name in vars(self))
 
     def _match_columns(self, X: Any, reset: bool) -> None:
-        X = X._meta if is_lazy(X) and hasattr(X, "columns") else X  # its columns, without its rows
-        unnamed = not is_frame(X) and not hasattr(self, "feature_names_in_")
-        if unnamed and (reset or X.shape[1] == self.n_features_in_):
-            self.n_features_in_ = X.shape[1]  # the common case, at a fraction of the cost
-        else:
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        names, p, owner = feature_names(X), X.shape[1], type(self).__name__
+        if reset:
+            self.n_features_in_ = p
+            self.__dict__.pop("feature_names_in_", None)
+            if names is not None:
+                self.feature_names_in_ = names
+            return
+        check_names(names, getattr(self, "feature_names_in_", None), owner)
+        if p != self.n_features_in_:
+            raise ValueError(
+                f"X has {p} features, but {owner} is expecting {self.n_features_in_} features "
+                "as input."
+            )

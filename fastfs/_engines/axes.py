@@ -1,17 +1,21 @@
 """The principal axes of a centred table, by the cheapest route for its shape."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from fastfs._core.chunks import is_lazy
+from fastfs._core.threads import spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
 
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
+_ROUNDING = 1e-26  # below this share, an eigenvalue is only the rounding of the data
 
 
 def choose_route(X: Any, k: int | None) -> str:
@@ -38,7 +42,7 @@ def axes_of_products(
     if k < len(products):
         values, axes = top_eigenpairs(products, len(products))
     first = 0
-    while values[first] > 1e-26 * values[0] and values[-1] < _STEP * values[first]:
+    while values[first] > _ROUNDING * values[0] and values[-1] < _STEP * values[first]:
         first = int(np.argmax(values < _STEP * values[first]))
         small = np.ascontiguousarray(axes[:, first:])
         values[first:], turn = top_eigenpairs(Z.projected_products(small), small.shape[1])
@@ -61,12 +65,9 @@ def principal_axes(
         offsets = (found.means - Z.centres) * np.sqrt(found.weights)[:, None]
         return axes_of_products(found.squares + offsets.T @ offsets, k, Z if refine else None)
     if route == "iterative" and p <= n:
-        values, axes = top_by_products(lambda V: Z.transposed_times(Z.times(V)), p, k, 1e-8)
-        return np.maximum(values, 0), axes
-
-    def multiply(U: np.ndarray) -> np.ndarray:
-        return Z.times(Z.transposed_times(U))
-
+        multiply = partial(_through_rows, Z)
+        return _settle(Z, *_redo_small(multiply, *top_by_products(multiply, p, k, 1e-8)))
+    multiply = partial(_through_columns, Z)
     if route == "iterative":
         return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-8))
     if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
@@ -80,11 +81,53 @@ def axes_from_rows(
     Z: Centred, values: np.ndarray, vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry eigenpairs of Z @ Z.T over to Z.T @ Z."""
-    images = Z.transposed_times(vectors)
-    n_sure = int(np.count_nonzero(values > _RELIABLE * values[0]))
-    images[:, :n_sure] /= np.sqrt(np.einsum("jk,jk->k", images[:, :n_sure], images[:, :n_sure]))
+    values, vectors = _redo_small(partial(_through_columns, Z), values, vectors)
+    return _settle(Z, values, Z.transposed_times(vectors))
+
+
+def _through_rows(Z: Centred, V: np.ndarray) -> np.ndarray:
+    return Z.transposed_times(Z.times(V))
+
+
+def _through_columns(Z: Centred, U: np.ndarray) -> np.ndarray:
+    return Z.times(Z.transposed_times(U))
+
+
+def _redo_small(
+    multiply: Callable[[np.ndarray], np.ndarray], values: np.ndarray, vectors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search again for eigenpairs that larger ones drowned, with those projected out.
+
+    One column in large units is enough to drown all the others.
+    """
+    (size, k), first = vectors.shape, 0
+
+    def deflated(V: np.ndarray) -> np.ndarray:
+        large = vectors[:, :first]
+        V = V - large @ (large.T @ V)
+        images = np.hstack([multiply(V[:, some]) for some in spans(V.shape[1], 64)])
+        return images - large @ (large.T @ images)
+
+    # With every vector at hand, nothing can have been missed.
+    while k < size and values[first] > _ROUNDING * values[0] and _drowned(values[first:]).any():
+        found = slice(first, int(np.argmax(values < _STEP * values[first])))
+        # One more product sharpens these, or what they missed would outweigh the rest.
+        vectors[:, found] = np.linalg.qr(deflated(vectors[:, found]))[0]
+        first = found.stop
+        values[first:], vectors[:, first:] = top_by_products(deflated, size, k - first, 1e-8)
+    return values, vectors
+
+
+def _drowned(values: np.ndarray) -> np.ndarray:
+    return values <= _RELIABLE * values[0]
+
+
+def _settle(Z: Centred, values: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Make the axes orthonormal, and measure the small ones without squaring."""
+    n_sure = int(np.count_nonzero(~_drowned(values)))
+    axes[:, :n_sure] /= np.sqrt(np.einsum("jk,jk->k", axes[:, :n_sure], axes[:, :n_sure]))
     if n_sure < len(values):
-        rest = complete_basis(images[:, n_sure:].T, images[:, :n_sure].T).T
+        rest = complete_basis(axes[:, n_sure:].T, axes[:, :n_sure].T).T
         _, singular, turn = np.linalg.svd(Z.times(rest), full_matrices=False)
-        values[n_sure:], images[:, n_sure:] = singular**2, rest @ turn.T
-    return values, fix_signs(images)
+        values[n_sure:], axes[:, n_sure:] = singular**2, rest @ turn.T
+    return values, fix_signs(axes)

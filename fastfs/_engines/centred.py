@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.pair_space import aligned, pad_columns
-from fastfs._engines.products import Products, cross_products
+from fastfs._engines.products import LEAST_PACKED, Products, cross_products
 from fastfs._kernels.projection import DEPTH, ROWS, project_rows
 from fastfs._kernels.sparse_products import add_csr_times_csr
 
@@ -33,9 +33,7 @@ class Centred:
     workers: Workers
     codes: np.ndarray | None = None
     scale: np.ndarray | None = None
-    mild: bool = (
-        False  # the one centre is so small beside the spread that it can come off afterwards
-    )
+    mild: bool = False  # the one centre is small beside the spread, and can come off afterwards
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -104,8 +102,7 @@ class Centred:
 
     def _times_thin(self, V: np.ndarray, out: np.ndarray) -> np.ndarray:
         """With so few columns in V, reading X is the cost, and one kernel does it all."""
-        (n, p), XT = self.shape, self.X.T.view(np.ndarray)
-        XT.flags.writeable = False  # one signature serves writable and read-only data
+        (n, p), XT = self.shape, read_only(self.X.T)
         V, centre = pad_columns(np.array(V, float), 4), np.array(self.centres[0], float)
 
         def multiply(tiles: slice) -> None:
@@ -152,6 +149,7 @@ class Centred:
 
     def normal_times(self, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Z.T @ (weights * (Z @ v)), about one centre and unscaled."""
+        assert self.codes is None and self.scale is None
         if not sparse.issparse(self.X):
             return self.transposed_times(self.times(v[:, None]) * weights[:, None])[:, 0]
         centre = self.centres[0]
@@ -184,7 +182,7 @@ class Centred:
             thin = np.diff(self.X.indptr) < _THIN_SHARE * n
             if thin.any():
                 return self._sparse_row_products(thin).astype(dtype, copy=False)
-        if n * n * p < 1e7:
+        if n * n * p < LEAST_PACKED:
             return cross_products(self.block(_ALL, _ALL, dtype).T, self.workers)
 
         def multiply(columns: slice) -> np.ndarray:
@@ -267,7 +265,7 @@ def project(
     X, dtype = table.values, table.float_dtype
     # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
     thin = dtype == np.float64 and 1 < directions.shape[1] <= _THIN and X.size > 2 * _TASK_CELLS
-    if table.is_sparse or (mild and X.dtype == dtype and not thin):
+    if mild and (table.is_sparse or (X.dtype == dtype and not thin)):
         with np.errstate(invalid="ignore", over="ignore"):
             out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(
                 dtype, order="C", copy=False

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fastfs._core.arrays import read_only
 from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._kernels.columns import MISSING_CODE, code_three_levels, update_ranges
@@ -57,9 +58,7 @@ def row_major(X: np.ndarray, workers: Workers, dtype: Any = None) -> np.ndarray:
                 X[rows, columns] = source[rows, columns]
 
         workers.run(copy, row_blocks(X.shape), X.size)
-    X = X.view()
-    X.flags.writeable = False
-    return X
+    return read_only(X)
 
 
 def profile_columns(table: Table, workers: Workers) -> Profile:

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, even_spans
-from fastfs._engines.pair_space import aligned
 from fastfs._kernels.sparse_products import add_normal_product, csr_times, csr_times_vector
 
-_ONES = np.empty(0)
+_ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
 
 class CompressedRows:
@@ -19,7 +19,7 @@ class CompressedRows:
         self.n_rows, self.n_cells = len(X.indptr) - 1, len(X.data)
 
     def times(
-        self, V: np.ndarray, workers: Workers, less: Any = 0.0, by_row: np.ndarray = _ONES
+        self, V: np.ndarray, workers: Workers, less: Any = 0.0, by_row: np.ndarray = _ALL_ONES
     ) -> np.ndarray:
         """``X @ V - outer(by_row, less)``, for a vector or for columns. ``by_row`` may be ones."""
         by_row = np.ascontiguousarray(by_row, float)

@@ -118,13 +118,17 @@ class Loss(ABC):
     def describe(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.means = means if self.fit_intercept else np.zeros(len(means))
         self.variances = variances if self.fit_intercept else variances + means**2
+        self.flat = np.flatnonzero(self.variances == 0)
+        # Products are float64 here, so they can spare more digits than Moments.mild allows.
         mild = (self.means**2 <= 1e6 * self.variances)[self.variances > 0].all()
         X = self.X.astype(np.float64, copy=False) if sparse.issparse(self.X) else self.X
         self.Z = Centred(X, self.means[None], self.workers, mild=mild)
 
     def correlate(self, residuals: np.ndarray) -> np.ndarray:
         """(X - means).T @ each row of ``residuals``."""
-        return self.Z.transposed_times(residuals.T).T
+        products = self.Z.transposed_times(residuals.T).T
+        products[:, self.flat] = 0  # a large constant leaves rounding behind
+        return products
 
     @abstractmethod
     def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:

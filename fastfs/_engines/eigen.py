@@ -68,7 +68,8 @@ def top_by_products(
     """The same from products ``A @ V`` alone, by block Lanczos with thick restarts.
 
     A block costs little more than one vector, as memory limits the product, and it finds
-    repeated eigenvalues. It stops when each residual is below ``tol`` times its eigenvalue.
+    repeated eigenvalues. It stops when each residual is below ``tol`` times its eigenvalue, or is
+    lost in rounding.
     ``start`` may give k + spare columns that are near the answer.
     """
     # By default the block has two spare columns or more, and fills whole vector registers.
@@ -104,7 +105,10 @@ def top_by_products(
             residuals = np.linalg.norm(
                 basis[size : size + width] @ image.T @ ritz[block, :k], axis=0
             )
-            allowed = tol * np.maximum(abs(values[:k]), 1e-4 * scale)
+            # A would make this block symmetric, so what is left samples the products' rounding.
+            own = projected[block, block]
+            rounding = max(0.05 * np.sqrt(n) * abs(own - own.T).max(), 1e-15 * scale)
+            allowed = np.maximum(tol * abs(values[:k]), rounding)
             converged = (residuals <= allowed).all()
             if converged or restarts == _MAX_RESTARTS:
                 break
@@ -116,7 +120,11 @@ def top_by_products(
                 projected[:kept, :kept] = np.diag(values[:kept])
                 size, first, restarts = kept, 0, restarts + 1
     if not converged:
-        message = f"The eigensolver stopped at a residual of {residuals.max() / scale:.1e}."
+        worst = np.max(residuals / np.maximum(abs(values[:k]), rounding))
+        message = (
+            f"The eigensolver stopped with a residual of {worst:.1e} times its eigenvalue, so "
+            "components whose eigenvalues are that close may be mixed."
+        )
         warn(message, ConvergenceWarning, stacklevel=2)
     return values[:k].copy(), fix_signs(basis[:size].T @ np.ascontiguousarray(ritz[:, :k]))
 

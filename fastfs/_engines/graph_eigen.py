@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, serial_blas, threads_to_factorise
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.eigen import top_by_products, top_eigenpairs
+from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
 
 _WIDEST_CUT = 1200
 _DENSE_CUT = 0.3  # of the nodes; with a wider cut, a sparse factor is all but full
@@ -58,7 +58,7 @@ def bottom_eigenpairs(
     """
     n = M.shape[0]
     null = null / np.linalg.norm(null)
-    if n <= 400 or k > n / 14:
+    if prefers_dense(n, k):
         dense = M.toarray()
         values, vectors = top_eigenpairs(
             -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.levels import DenseLevels
-from fastfs._engines.pair_space import aligned
 from fastfs._kernels.interactions import Panels, scan_pairs
 from fastfs._kernels.simd import LANES
 

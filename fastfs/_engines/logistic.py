@@ -12,7 +12,7 @@ from fastfs._engines.working_set import SparseColumns, gather
 from fastfs._kernels.descent import penalty_gap
 from fastfs._kernels.log_loss import LogLoss
 
-_NEWTON_STEPS = 100
+_IDLE_STEPS = 5  # Newton steps in a row that gain nothing, after which rounding has won
 _LEAST_JOINING = 24  # coordinates that may join the model in one step
 _CELLS_PER_ROW = 5
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.
@@ -127,9 +127,13 @@ class Logistic(Loss):
         m = len(self.coordinates)
         free = np.zeros(len(self.w) - m)
         l1, l2, n_iter = np.concatenate([l1, free]), np.concatenate([l2, free]), 0
+        least_gap, least_objective, n_idle = np.inf, np.inf, 0
         while True:
             gap, before = self._gap(l1, l2)
-            if gap <= tol or n_iter == min(max_iter, _NEWTON_STEPS):
+            gained = gap < 0.9 * least_gap or before < (1 - 1e-13) * least_objective
+            least_gap, least_objective = min(gap, least_gap), min(before, least_objective)
+            n_idle = 0 if gained else n_idle + 1
+            if gap <= tol or n_iter == max_iter or n_idle == _IDLE_STEPS:
                 break
             n_iter += 1
             step = self._newton_step(l1, l2, gap, tol, max_iter, n_iter <= _ROUGH_STEPS)

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.arrays import aligned, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.pair_space import aligned
 from fastfs._engines.products import Products
 from fastfs._kernels.moments import (
-    WIDTH,
     Running,
     Source,
     add_row_products,
@@ -25,6 +24,7 @@ from fastfs._kernels.moments import (
     sparse_sums,
 )
 from fastfs._kernels.products import DEPTH
+from fastfs._kernels.simd import WIDTH
 
 _TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
 _POOL_COLUMNS = 1024  # beyond, threads share one p x p sum, as one each would cost too much
@@ -54,7 +54,7 @@ class Moments:
         self.means += share[:, None] * gaps
         self.weights = total
 
-    def spread_over(self, places: np.ndarray, n_classes: int) -> "Moments":
+    def widened(self, places: np.ndarray, n_classes: int) -> "Moments":
         """Copy into a longer list of classes."""
 
         def widen(values: np.ndarray) -> np.ndarray:
@@ -170,13 +170,11 @@ def moments(
 
     def one_part(rows: slice) -> Moments:
         cells, first = (X[rows].toarray(), 0) if sparse.issparse(X) else (X, rows.start)
-        cells = cells.view(np.ndarray)
-        cells.flags.writeable = False  # one signature serves writable and read-only data
         own_weights = (
             np.ones(rows.stop - rows.start) if weights is None else np.array(weights[rows])
         )
         source = Source(
-            cells,
+            read_only(cells),
             first,
             np.zeros(len(own_weights), np.intp) if codes is None else codes[rows].astype(np.intp),
             own_weights,

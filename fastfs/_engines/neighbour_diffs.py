@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastfs._core.arrays import aligned, pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_blocks, row_major
-from fastfs._engines.pair_space import DenseSpace, Space, aligned, pad_columns
+from fastfs._engines.pair_space import DenseSpace, Space
 from fastfs._kernels import neighbour_diffs as kernels
 from fastfs._kernels.columns import MISSING_CODE
 from fastfs._kernels.neighbour_diffs import CODE_WIDTH, NUMBER_WIDTH, PIECE, Neighbourhoods

@@ -1,6 +1,5 @@
 """A metric over a table's columns, and the packing of its rows for the pair kernels."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.arrays import aligned, pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Codes, Profile, column_ranges, row_major
 from fastfs._kernels import pair_layouts as layouts
@@ -23,22 +23,6 @@ _COARSE_ERROR = 0.07
 
 def whole_tiles(n: int) -> int:
     return -(-n // TILE) * TILE
-
-
-def aligned(shape: tuple[int, ...], dtype: Any = np.float32, zeroed: bool = True) -> np.ndarray:
-    """An array that starts on a cache line, so that no vector load straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = (np.zeros if zeroed else np.empty)(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
-
-
-def pad_columns(codes: np.ndarray, multiple: int) -> np.ndarray:
-    if codes.shape[1] % multiple == 0:
-        return np.ascontiguousarray(codes)
-    padded = np.zeros((len(codes), -(-codes.shape[1] // multiple) * multiple), codes.dtype)
-    padded[:, : codes.shape[1]] = codes
-    return padded
 
 
 @dataclass

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.pair_space import DenseSpace, Space, aligned, euclidean_space
+from fastfs._engines.origin import near_origin
+from fastfs._engines.pair_space import DenseSpace, Space, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
 from fastfs._kernels.pair_totals import sum_exact, sum_gaps, sum_tiles
@@ -72,9 +74,8 @@ def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) ->
     def add_up(first: np.ndarray, second: np.ndarray | None) -> float:
         # Each sum gets its own centre, or a tight class far from the rest would lose its digits.
         rows = first if second is None else np.concatenate([first, second])
-        space, unit = euclidean_space(
-            X if len(rows) == X.shape[0] and second is None else X[rows], workers
-        )
+        part = X if len(rows) == X.shape[0] and second is None else X[rows]
+        space, unit = euclidean_space(near_origin(part) if sparse.issparse(X) else part, workers)
         left = space.pack(np.arange(len(first)), workers)
         right = left if second is None else space.pack(np.arange(len(first), len(rows)), workers)
         return unit * sum_distances(left, right, True, space.pair_cost, workers)

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastfs._core.arrays import aligned
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.pair_space import Space, aligned, whole_tiles
+from fastfs._engines.pair_space import Space, whole_tiles
 from fastfs._kernels.pair_argmin import nearest_one
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH

@@ -10,9 +10,10 @@ from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.neighbours import Index
+from fastfs._engines.origin import moved_to, origin_of
 from fastfs._kernels import graphs
 from fastfs._kernels.sparse_products import add_csr_times_csr
-from fastfs._kernels.symmetric import scale_distances
+from fastfs._kernels.symmetric import distances_from_products
 
 _DENSE_PAIRS = 0.01  # from this product of two blocks' densities, dense arithmetic is faster
 
@@ -56,12 +57,12 @@ def row_products(A: Any, B: Any) -> np.ndarray:
 
 
 def squared_distances(A: Any, B: Any, factor: float = 1.0, most: float = np.inf) -> np.ndarray:
-    """Between two blocks of rows, which should be centred already if they are dense.
+    """Between two blocks of rows, which should be near the origin already.
 
     They are capped at ``most``, and then multiplied by ``factor``.
     """
     out = row_products(A, B)
-    scale_distances(out, squared_norms(A), squared_norms(B), float(factor), float(most))
+    distances_from_products(out, squared_norms(A), squared_norms(B), float(factor), float(most))
     return out
 
 
@@ -120,14 +121,13 @@ class Coordinates:
         return self.X[rows]
 
     def distances(self, Q: Any) -> np.ndarray:
-        if sparse.issparse(self.X):
-            return np.sqrt(squared_distances(sparse.csr_array(Q), self.X))
-        centre = self.X.mean(axis=0)
-        squares = squared_distances(dense(Q) - centre, self.X - centre)
+        thin, origin = sparse.issparse(self.X), origin_of(self.X)
+        Q, centred = sparse.csr_array(Q) if thin else dense(Q), moved_to(origin, self.X)
+        squares = squared_distances(moved_to(origin, Q), centred)
         # Close pairs lose their digits to the product, so they are measured directly.
-        i, j = np.nonzero(squares < 1e-6 * squared_norms(self.X - centre))
-        for some in spans(len(i), (1 << 20) // self.X.shape[1]):
-            squares[i[some], j[some]] = squared_norms(dense(Q[i[some]]) - self.X[j[some]])
+        i, j = np.nonzero(squares < 1e-6 * squared_norms(centred))
+        for some in spans(len(i), (1 << 20) * len(self) // (self.X.size + 1)):
+            squares[i[some], j[some]] = squared_norms(Q[i[some]] - self.X[j[some]])
         return np.sqrt(squares, out=squares)
 
     def local_grams(self, Q: Any, members: np.ndarray) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastfs._core.arrays import aligned, read_only
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.pair_space import aligned
 from fastfs._kernels.products import (
     DEPTH,
     GROUP,
@@ -17,6 +17,7 @@ from fastfs._kernels.products import (
 )
 
 _PACKED_CELLS = 1 << 20
+LEAST_PACKED = 1e7  # multiply-adds; fewer do not repay the packing
 
 
 class Products:
@@ -54,8 +55,7 @@ class Products:
     def add(self, B: np.ndarray, workers: Workers, shifts: Any = None) -> "Products":
         """Add the rows of B, each less its shift."""
         shifts = np.zeros(len(B)) if shifts is None else np.array(shifts)
-        B = B.view(np.ndarray)
-        B.flags.writeable = False  # one signature serves writable and read-only data
+        B = read_only(B)
 
         def pack(rows: slice, chunks: np.ndarray) -> None:
             workers.run(
@@ -75,6 +75,6 @@ class Products:
 
 def cross_products(B: np.ndarray, workers: Workers) -> np.ndarray:
     """B.T @ B."""
-    if B.size * B.shape[1] < 1e7:  # too small to repay the packing
+    if B.size * B.shape[1] < LEAST_PACKED:
         return B.T @ B
     return Products(B.shape[1], B.dtype).add(B, workers).matrix()

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
-from fastfs._engines.pair_space import aligned
-from fastfs._kernels.symmetric import WIDTH, add_both_products
+from fastfs._kernels.simd import WIDTH
+from fastfs._kernels.symmetric import add_both_products
 
-_SIDE = 256  # a block stays in the cache between its two products
+_SIDE = 256  # a tile stays in the cache from its making to its product
 
 
 class Spectrum(NamedTuple):

@@ -8,15 +8,17 @@ the residual into a dual point. The duality gap is then
 
     R2 (1 - s)^2 / 2 + sum_j (l1_j |w_j| - s w_j g_j),
 
-and a solve ends when it is at most ``tol``. A coordinate with no l1 penalty adds its squared
-gradient over its curvature instead. H is given as a dense Gram matrix, which allows exact steps
-on the support, or as sparse columns, where Anderson extrapolation takes their place.
+and a solve ends when it is at most ``tol``. A coordinate with next to no l1 penalty adds its
+squared gradient over its curvature instead.
+
+H is given as a dense Gram matrix, which allows exact steps on the support, or as sparse columns,
+where Anderson extrapolation takes their place.
 """
 
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, fabs, hypot, sqrt
+from libc.math cimport INFINITY, copysign, fabs, hypot, sqrt
 from libc.string cimport memcpy, memmove
 from scipy.linalg.cython_blas cimport daxpy, drot, dtrsv
 from scipy.linalg.cython_lapack cimport dposv, dpotrf
@@ -33,16 +35,18 @@ cdef struct Tally:
     double s, penalty, along, free
 
 
-cdef inline void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, bint bounded) noexcept nogil:
+cdef inline void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, double yy) noexcept nogil:
     """Add one coordinate's share of the duality gap. ``g`` includes the ridge's pull."""
-    cdef double pull = g if positive else fabs(g)
+    cdef double excess, pull = g if positive else fabs(g)
     t.penalty += l1 * fabs(w)
-    if bounded:
+    if l1 * l1 > 1e-18 * curvature * yy:  # else rounding in g is too large beside l1 to scale by
         t.along += w * g
         if pull * t.s > l1:
             t.s = l1 / pull
-    elif pull > 0 or w != 0:
-        t.free += g * g / (max(l2, curvature / FREE_SAFETY) + 1e-300) / 2
+    elif pull > l1 or w != 0:
+        t.along += l1 * fabs(w)
+        excess = g - copysign(l1, w) if w != 0 else pull - l1
+        t.free += excess * excess / (max(l2, curvature / FREE_SAFETY) + 1e-300) / 2
 
 
 def penalty_gap(const double[::1] w, const double[::1] g, const double[::1] curvature, const double[::1] l1, const double[::1] l2, positive):
@@ -52,7 +56,7 @@ def penalty_gap(const double[::1] w, const double[::1] g, const double[::1] curv
     cdef double ridge = 0
     cdef Py_ssize_t j
     for j in range(len(w)):
-        tally(&t, w[j], g[j] - l2[j] * w[j], l1[j], l2[j], curvature[j], one_sided[j], l1[j] > 0)
+        tally(&t, w[j], g[j] - l2[j] * w[j], l1[j], l2[j], curvature[j], one_sided[j], 1)
         ridge += l2[j] * w[j] * w[j] / 2
     return t.penalty - t.s * t.along + (1 - t.s) * (1 - t.s) * ridge + t.free, t.s, t.penalty + ridge
 
@@ -115,8 +119,7 @@ cdef class Solver:
                 continue
             g = self.gradient(j) - self.l2[j] * self.w[j]
             squares -= self.w[j] * (self.c[j] + g)
-            tally(&t, self.w[j], g, self.l1[j], self.l2[j], self.curvature[j], self.positive[j],
-                  self.l1[j] * self.l1[j] > 1e-22 * self.curvature[j] * self.yy)
+            tally(&t, self.w[j], g, self.l1[j], self.l2[j], self.curvature[j], self.positive[j], self.yy)
         squares = max(squares, 0)
         self.primal = squares / 2 + t.penalty
         return max(squares * (1 - t.s) * (1 - t.s) / 2 + t.penalty - t.s * t.along, 0) + t.free

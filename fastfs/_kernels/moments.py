@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.jit import helper, inline, kernel
-from fastfs._kernels.products import DEPTH, REGISTER_BYTES, add_panel_products
-from fastfs._kernels.simd import add, item, load, load_row, mul, prefetch, splat, store, sub
-
-WIDTH = REGISTER_BYTES // 8  # the running sums are padded to a multiple of this
+from fastfs._kernels.products import DEPTH, add_panel_products
+from fastfs._kernels.simd import WIDTH, add, item, load, load_row, mul, prefetch, splat, store, sub
 
 
 class Source(NamedTuple):

@@ -3,13 +3,11 @@
 import numpy as np
 
 from fastfs._core.jit import kernel
-from fastfs._kernels.simd import LANES, add, item, load, mul, splat, store
-
-WIDTH = LANES // 4  # float64 values in a register
+from fastfs._kernels.simd import WIDTH, add, item, load, mul, splat, store
 
 
 @kernel
-def scale_distances(
+def distances_from_products(
     products: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, factor: float, most: float
 ) -> None:
     """Turn rows' products, given their squared norms, into ``factor * min(distance^2, most)``."""

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
+from fastfs._core.arrays import aligned
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.moments import moments
-from fastfs._engines.pair_space import aligned
 from fastfs._engines.subset_factor import Groups, SubsetFactor
 from fastfs._kernels import fold_models as kernels
 from fastfs.criteria._factored import Scaled

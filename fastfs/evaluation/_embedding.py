@@ -10,6 +10,7 @@ from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.neighbours import Index
+from fastfs._engines.origin import near_origin
 from fastfs._engines.points import as_floats, dense, squared_norms
 from fastfs._kernels.graphs import excess_ranks
 
@@ -24,8 +25,7 @@ def _read(X: Any) -> Any:
     table = read_table(X)
     table.require_numbers()
     table.require_finite()
-    values = as_floats(table.values)
-    return values if sparse.issparse(values) else values - values.mean(axis=0)
+    return near_origin(as_floats(table.values))
 
 
 def _kept(X: Any, neighbours: np.ndarray, workers: Workers) -> float:

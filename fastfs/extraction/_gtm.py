@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import linalg
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.limits import require_memory
+from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, integer, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
@@ -134,6 +136,9 @@ class GTM(Extractor):
             ):
                 objective.append(self._step(table, basis, n * total / self._unit**2))
                 advance()
+        if len(objective) > 1 and objective[-1] - objective[-2] >= self.tol > 0:
+            message = f"GTM stopped at max_iter={self.max_iter}, with the objective still rising."
+            warn(message, ConvergenceWarning, stacklevel=2)
         self.objective_, self.n_iter_, self.n_components_ = np.array(objective), len(objective), 2
         self.means_ = self._mean + self._unit * basis @ self._weights
         self.noise_variance_ = self._variance * self._unit**2

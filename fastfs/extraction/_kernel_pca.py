@@ -11,6 +11,7 @@ from fastfs._core.params import FLAG, NONE, NUMBER, POSITIVE, Rule, integer, one
 from fastfs._core.table import Table
 from fastfs._core.threads import spans
 from fastfs._engines.eigen import fix_signs, prefers_dense, top_eigenpairs
+from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.points import (
     Coordinates,
     Points,
@@ -150,7 +151,12 @@ class KernelPCA(Embedding):
     def _against_basis(self, Q: Any) -> np.ndarray:
         if self._precomputed:
             return Q[:, self._basis]
-        return self._kernel(Q if self._centre is None else dense(Q) - self._centre, self._basis)
+        return self._kernel(self._moved(Q), self._basis)
+
+    def _moved(self, Q: Any) -> Any:
+        if self._centre is None:
+            return Q
+        return moved_to(self._centre, Q if sparse.issparse(self._basis) else dense(Q))
 
     def _embed(self, points: Points) -> np.ndarray:
         X, n = points.X if isinstance(points, Coordinates) else points.D, len(points)
@@ -159,9 +165,9 @@ class KernelPCA(Embedding):
             n, _LANDMARKS, 40 if prefers_dense(n, k) else 4 * (not self._precomputed)
         )
         self.gamma_ = self.gamma or 1 / X.shape[1]
-        shift_free = self.kernel in ("linear", "rbf") and not sparse.issparse(X)
-        self._centre = X.mean(axis=0) if shift_free else None
-        centred = X - self._centre if shift_free else X
+        shift_free = self.kernel in ("linear", "rbf")
+        self._centre = origin_of(X) if shift_free else None
+        centred = X if self._centre is None else moved_to(self._centre, X)
         self._nearly_flat = (
             self.kernel == "rbf" and self.gamma_ * squared_norms(centred).max() < 1e-3
         )
@@ -222,14 +228,13 @@ class KernelPCA(Embedding):
 
     def _place(self, Q: Any) -> np.ndarray:
         m = len(self._means)
-        strips = [(j, self._basis[j]) for j in spans(m, 512)]
-
+        strips = [] if self._precomputed else [(j, self._basis[j]) for j in spans(m, 512)]
         height = 256 if sparse.issparse(self._basis) else 128
 
         def place(rows: slice) -> np.ndarray:
             if self._precomputed:
                 return (self._against_basis(Q[rows]) - self._means) @ self._projection
-            block = Q[rows] if self._centre is None else dense(Q[rows]) - self._centre
+            block = self._moved(Q[rows])
             return sum(
                 (self._kernel(block, basis) - self._means[j]) @ self._projection[j]
                 for j, basis in strips

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
-from fastfs._core.notices import silence
+from fastfs._core.notices import silence, warn
 from fastfs._core.params import FLAG, LIST, NONE, number, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
@@ -147,6 +148,9 @@ class PrincipalCurve(Extractor):
                 self.max_iter,
                 advance,
             )
+        if best.n_iter == self.max_iter and self.tol > 0:
+            message = f"The principal curve took all of max_iter={self.max_iter} steps."
+            warn(message, ConvergenceWarning, stacklevel=2)
         self._mean, self._vertices, self.curve_ = mean, best.vertices, mean + best.vertices
         self.length_, self.error_ = float(curves.arc_lengths(best.vertices)[-1]), best.error
         self.df_, self.n_iter_, self.n_components_ = best.df, best.n_iter, 1

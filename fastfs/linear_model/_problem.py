@@ -175,8 +175,9 @@ def warn_unless_converged(solutions: list[Solution], gap_wanted: float) -> None:
     worst = max(solutions, key=lambda solution: solution.gap)
     if worst.gap > gap_wanted:
         warn(
-            f"The solver ran out of iterations at alpha={worst.alpha:.3g}, with a duality gap of "
-            f"{worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise max_iter or tol.",
+            f"The solver stopped after {worst.n_iter} iterations at alpha={worst.alpha:.3g}, with "
+            f"a duality gap of {worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise "
+            "max_iter if it was reached. Otherwise rounding allows no less, so raise tol.",
             ConvergenceWarning,
             stacklevel=3,
         )

@@ -135,7 +135,7 @@ def merge_classes(*parts: tuple[np.ndarray, Moments]) -> tuple[np.ndarray, Momen
         raise ValueError("Some labels in y are text and others are numbers.")
     classes = np.unique(np.concatenate([labels for labels, _ in parts]))
     whole, *rest = (
-        part.spread_over(np.searchsorted(classes, labels), len(classes)) for labels, part in parts
+        part.widened(np.searchsorted(classes, labels), len(classes)) for labels, part in parts
     )
     for part in rest:
         whole.absorb(part)

@@ -10,6 +10,7 @@ from fastfs._core.params import check_params, one_of
 from fastfs._core.table import Table, column_names, is_frame, read_table
 from fastfs._core.threads import Workers
 from fastfs._engines.moments import table_moments
+from fastfs._engines.origin import moved_to
 from fastfs._engines.pair_sums import euclidean_sums, manhattan_sums
 from fastfs.stats._class_stats import read_classes
 
@@ -55,7 +56,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     queries.require_finite()
     found = table_moments(members, "diagonal", Workers())
     if queries.is_sparse:
-        Q, mean = sparse.csr_array(queries.values, dtype=np.float64, copy=True), found.mean
+        origin = found.mean * (found.mean**2 > 100 * found.within)
+        Q = moved_to(origin, sparse.csr_array(queries.values, dtype=np.float64, copy=True))
+        mean = found.mean - origin
         Q.data = (Q.data - mean[Q.indices]) ** 2 - mean[Q.indices] ** 2
         to_mean = np.maximum(Q.sum(axis=1) + mean @ mean, 0)
     else:

@@ -10,6 +10,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
 from tests.estimators import assert_close, is_selector, make, over, result, table, tags
 
@@ -165,6 +166,20 @@ def test_sparse_equals_dense_or_is_refused(cls, form):
     else:
         with pytest.raises(TypeError, match="sparse"):
             make(cls).fit(form(X), y)
+
+
+@over(lambda cls: tags(cls).input_tags.sparse)
+@pytest.mark.parametrize("p", [6, 150])
+def test_sparse_equals_dense_beside_a_column_of_timestamps(cls, p):
+    X, y = table(p=p)
+    X[X < 52] = 0
+    X[:, 0] = table(seed=1)[0][:, 0] + 1.7e9
+    assert_close(result(make(cls), sparse.csr_array(X), y), result(make(cls), X, y), 1e-5)
+
+
+@over()
+def test_column_names_are_checked_as_scikit_learn_does(cls):
+    check_dataframe_column_names_consistency(cls.__name__, make(cls))
 
 
 @over()

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ShuffleSplit, cross_val_score
 
 from fastfs import GTM, PCA, SOM, PrincipalCurve
@@ -86,7 +87,7 @@ def test_an_empty_node_keeps_its_prototype():
 
 def test_gtm_follows_its_equations():
     before, after = (
-        GTM((5, 4), basis_shape=(3, 2), max_iter=steps).fit(X_IRIS) for steps in (3, 4)
+        GTM((5, 4), basis_shape=(3, 2), max_iter=steps, tol=0).fit(X_IRIS) for steps in (3, 4)
     )
     logs = (
         stats.norm(before.means_, np.sqrt(before.noise_variance_))
@@ -185,3 +186,9 @@ def test_a_curve_does_not_wiggle_through_a_blob(p, rng):
 
 def test_default_gtm_does_not_overfit_a_small_table():
     assert cross_val_score(GTM(), X_IRIS, cv=ShuffleSplit(3, random_state=0)).mean() > -3
+
+
+@pytest.mark.parametrize("cls", [GTM, PrincipalCurve])
+def test_running_out_of_steps_warns(cls, rng):
+    with pytest.warns(ConvergenceWarning, match="max_iter=2"):
+        cls(max_iter=2, tol=1e-12).fit(rng.normal(size=(200, 3)))

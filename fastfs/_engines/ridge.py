@@ -1,0 +1,156 @@
+"""Ridge weights and leave-one-out errors. The loss is a mean, and alpha is on its scale."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from fastfs._core.limits import require_memory
+from fastfs._core.threads import serial_blas, spans, threads_to_factorise
+from fastfs._engines.squared import Squared
+
+_MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
+_UNLIKE = 1e4  # times the median variance
+
+
+def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
+    """The weights, by a factor of the products along the table's short side."""
+    if loss.whole:
+        w = _solve(loss.gram, loss.c, alpha)
+    else:
+        products, roots = _row_products(loss)
+        dual = _solve(products, roots * loss.y, alpha)
+        w = None if dual is None else loss.correlate((roots * dual)[None])[0]
+    return _by_svd(loss, np.array([alpha]))[1](0) if w is None else w
+
+
+def leave_one_out(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+    """The error at each falling alpha, and a function from an alpha's place to its weights."""
+    # Eigenvalues of products are good to 1e-16 of the largest, which alpha must far exceed.
+    if alphas[-1] <= 1e-11 * loss.variances.sum():
+        return _by_svd(loss, alphas)
+    return (_errors_by_columns if loss.whole else _errors_by_rows)(loss, alphas)
+
+
+def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
+    roots = np.sqrt(loss.weights)
+    products = loss.Z.row_products()
+    products *= roots
+    products *= roots[:, None]
+    return products, roots
+
+
+def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
+    """The lower Cholesky factor of A + alpha I, and LAPACK's status."""
+    shifted = A.copy()
+    shifted.flat[:: len(A) + 1] += alpha
+    return linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
+
+
+def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
+    """(A + alpha I)^-1 b, or None if that is too near singular."""
+    with threads_to_factorise(len(A)):
+        factor, failed = _factor(A, alpha)
+        if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
+            return None
+        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+
+
+def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, ...]:
+    """(A + alpha I)^-1 b and that inverse's diagonal, with a column for each alpha."""
+    if len(alphas) > _MOST_FACTORS:
+        values, vectors = np.linalg.eigh(A)
+        inverses = 1 / (values[:, None].clip(0) + alphas)
+        return vectors @ ((b @ vectors)[:, None] * inverses), vectors**2 @ inverses
+    solutions, diagonals = np.empty((2, len(b), len(alphas)))
+    for place, alpha in enumerate(alphas):
+        factor = _factor(A, alpha)[0]
+        # NumPy's products would wake a second BLAS, whose threads then hold up SciPy's.
+        solutions[:, place] = linalg.lapack.dpotrs(factor, b, lower=True)[0]
+        root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        diagonals[:, place] = np.einsum("ij,ij->j", root, root)
+    return solutions, diagonals
+
+
+def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Leave-one-out errors and weights from X itself, where its products would lose the answer."""
+    require_memory(
+        32 * np.prod(loss.Z.shape, dtype=float),
+        "Ridge on columns this unlike",
+        "Standardise them, or raise alpha.",
+    )
+    roots = np.sqrt(loss.weights)
+    U, singular, Vt = np.linalg.svd(
+        loss.Z.columns(slice(None)) * roots[:, None], full_matrices=False
+    )
+    real = singular > 1e-14 * singular[0]
+    U, singular, Vt = U[:, real], singular[real, None], Vt[real]
+    along, inverses = (roots * loss.y @ U)[:, None], 1 / (singular**2 + alphas)
+    residuals, unexplained = U @ (inverses * along), U**2 @ inverses
+    # Both carry a factor alpha, which cancels in the rows that least squares fits exactly.
+    outside = 1 - (U**2).sum(axis=1) - loss.fit_intercept * loss.weights
+    shared = outside > 1e-12
+    residuals[shared] = (alphas * residuals + (roots * loss.y)[:, None] - U @ along)[shared]
+    unexplained[shared] = (alphas * unexplained + outside[:, None])[shared]
+    errors = ((residuals / np.maximum(unexplained, 1e-300)) ** 2)[roots > 0].sum(axis=0)
+    return errors, lambda best: (along * singular * inverses)[:, best] @ Vt
+
+
+def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, bool]:
+    """The weights by conjugate gradients, and whether those ran out of steps."""
+    n, p = loss.Z.shape
+    curvatures = np.where(loss.variances > 0, loss.variances + alpha, np.inf)
+    # Scaling the columns helps a tall table. On a wide one it leads out of the rows' span, which
+    # is worth it only for the few in far larger units.
+    varying = curvatures[curvatures < np.inf]
+    least = _UNLIKE * np.median(varying) if n < p and len(varying) else 0
+    scales, units = 1 / np.maximum(curvatures, least), 1 / curvatures
+    w, residual = np.zeros(p), loss.c.copy()
+    direction = scales * residual
+    # The test is in each column's own units, or one large column would answer for all.
+    size, wanted = residual @ direction, tol**2 * (residual @ (residual * units))
+    with serial_blas():
+        for _ in range(10 * p):
+            if residual @ (residual * units) <= wanted:
+                return w, False
+            image = loss.Z.normal_times(direction, loss.weights) + alpha * direction
+            length = size / (direction @ image)
+            w += length * direction
+            residual -= length * image
+            scaled = scales * residual
+            before, size = size, residual @ scaled
+            direction = scaled + size / before * direction
+    return w, True
+
+
+def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+    n, p = loss.Z.shape
+    with threads_to_factorise(p):
+        values, axes = np.linalg.eigh(loss.gram)
+    inverses = 1 / (values[:, None].clip(0) + alphas)
+    solutions = (loss.c @ axes)[:, None] * inverses
+
+    def errors_of(rows: slice) -> np.ndarray:
+        scores, weights = loss.Z.block(rows, slice(None)) @ axes, loss.weights[rows]
+        leverages = weights[:, None] * (scores**2 @ inverses + loss.fit_intercept)
+        return (
+            weights
+            @ ((loss.y[rows, None] - scores @ solutions) / np.maximum(1 - leverages, 1e-15)) ** 2
+        )
+
+    errors = loss.workers.map(
+        errors_of, spans(n, max((1 << 16) // p, 512)), 0.02 * n * p * p, blas=n > 512
+    )
+    return np.sum(errors, axis=0), lambda best: axes @ solutions[:, best]
+
+
+def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+    products, roots = _row_products(loss)
+    # The intercept's direction gets a large eigenvalue, whose small share then comes off.
+    large = (products.trace() or 1) * loss.fit_intercept
+    products += np.outer(large * roots, roots)
+    with threads_to_factorise(len(roots)):
+        duals, diagonals = _inverse_parts(products, roots * loss.y, alphas)
+    diagonals -= loss.fit_intercept * loss.weights[:, None] / (large + alphas)
+    errors = ((duals / diagonals) ** 2).sum(axis=0)
+    return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]

@@ -1,0 +1,130 @@
+"""One column in far larger units than the rest, or far from zero, on each route."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
+from sklearn.exceptions import ConvergenceWarning
+
+import fastfs
+from tests.estimators import assert_close
+
+pytestmark = pytest.mark.filterwarnings("error")
+each_form = pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+
+
+def thin_table(rng, n, p, density=0.1):
+    """Column 0 is full, and y follows the first nine."""
+    X = rng.normal(size=(n, p)) * (rng.random((n, p)) < density)
+    X[:, 0] = rng.normal(size=n).round(3)
+    return X, X[:, :9].sum(axis=1) + 0.3 * rng.normal(size=n)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(60, 300), (300, 700), (503, 701), (701, 503)])
+@pytest.mark.parametrize("units", [[1e3], [1e6], [1e10], [1e10, 1e5]])
+def test_pca_finds_the_components_under_a_large_column(form, shape, units, rng):
+    X, _ = thin_table(rng, *shape, 0.01)
+    X[:, : len(units)] = rng.normal(size=(len(X), len(units))) * units
+    _, singular, axes = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    pca = fastfs.PCA(4).fit(form(X))
+    assert_allclose(pca.singular_values_, singular[:4], rtol=1e-6)
+    assert_allclose(abs(pca.components_ @ axes[:4].T), np.eye(4), atol=1e-3)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(60, 300), (503, 701), (701, 503)])
+def test_pca_past_the_rank_gives_orthogonal_axes_of_no_variance(form, shape, rng):
+    X = np.zeros(shape)
+    X[:, :2] = rng.normal(size=(len(X), 2)) * [1e6, 1]
+    pca = fastfs.PCA(4).fit(form(X))
+    assert_allclose(pca.explained_variance_[1], X[:, 1].var(ddof=1), rtol=0.1)
+    assert_allclose(pca.explained_variance_[2:], 0, atol=1e-12)
+    assert_allclose(pca.components_ @ pca.components_.T, np.eye(4), atol=1e-10)
+
+
+def test_kernel_and_distance_routes_keep_the_small_components(rng):
+    X = rng.normal(size=(601, 20)) * np.r_[1e5, 3, np.ones(18)]
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:3] ** 2
+    assert_allclose(fastfs.KernelPCA(3).fit(X).eigenvalues_, expected, rtol=1e-4)
+    scaled = fastfs.ClassicalMDS(3, metric="precomputed").fit(squareform(pdist(X)))
+    assert_allclose(scaled.eigenvalues_, expected, rtol=1e-4)
+
+
+def test_sparse_float32_is_centred_before_it_is_rounded(rng):
+    X = (thin_table(rng, 200, 30)[0] + np.eye(30)[0] * 1e6).astype(np.float32)
+    pca = fastfs.PCA(3).fit(X)
+    assert_close(pca.transform(sparse.csr_array(X)), pca.transform(X.astype(float)))
+
+
+MEASURES = {
+    "rbf": lambda X, Z: fastfs.KernelPCA(2, kernel="rbf").fit(X[:80]).transform(X[80:]),
+    "landmarks": lambda X, Z: fastfs.KernelPCA(2, n_landmarks=30).fit_transform(X),
+    "pairs": lambda X, Z: fastfs.within_class_distance(X, Z[:, 0] > 0, "euclidean"),
+    "to a set": lambda X, Z: fastfs.point_to_set_distance(X[:5], X[5:]),
+    "quality": lambda X, Z: fastfs.embedding_quality(X, Z).trustworthiness,
+}
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_sparse_distances_ignore_an_offset(name, rng):
+    X, _ = thin_table(rng, 120, 12, 0.3)
+    found = MEASURES[name](sparse.csr_array(X + np.eye(12)[0] * 1.7e9), X[:, :2])
+    assert_close(found, np.asarray(MEASURES[name](X, X[:, :2])), 1e-5)
+
+
+@each_form
+@pytest.mark.parametrize("shape", [(301, 900), (900, 301)])
+@pytest.mark.parametrize("n_large", [1, 150])
+@pytest.mark.parametrize("unit", [1e3, 1e5, 1e10])
+def test_ridge_fits_the_small_columns_too(form, shape, n_large, unit, rng):
+    X, y = thin_table(rng, *shape)
+    units = np.where(np.arange(shape[1]) < n_large, unit, 1)
+    stacked = np.vstack([X - X.mean(axis=0), np.diag(1 / units)])
+    expected = np.linalg.lstsq(stacked, np.r_[y - y.mean(), 0 * units])[0]
+    assert_close(fastfs.Ridge().fit(form(X * units), y).coef_ * units, expected, 1e-5)
+
+
+@each_form
+@pytest.mark.parametrize("cls", [fastfs.Ridge, fastfs.RidgeCV])
+@pytest.mark.parametrize("shape", [(50, 300), (301, 900), (900, 301)])
+def test_ridge_gives_a_large_constant_no_weight(form, cls, shape, rng):
+    X, y = thin_table(rng, *shape)
+    X[:, 0] = 1e9 + 0.1
+    model = cls().fit(form(X), y)
+    assert model.coef_[0] == pytest.approx(0, abs=1e-18)
+    assert model.intercept_ == pytest.approx(cls().fit(X[:, 1:], y).intercept_, abs=1e-7)
+
+
+@pytest.mark.parametrize("copies", [0, 3])
+def test_leave_one_out_at_alpha_zero_equals_refitting(copies, rng):
+    X, y = rng.normal(size=(20, 50)), rng.normal(size=20)
+    X[:copies] = X[10 : 10 + copies]
+    errors = []
+    for row in range(20):
+        A, b = np.delete(X, row, 0), np.delete(y, row)
+        w = np.linalg.lstsq(A - A.mean(axis=0), b - b.mean(), 1e-10)[0]
+        errors.append(y[row] - b.mean() - (X[row] - A.mean(axis=0)) @ w)
+    assert fastfs.RidgeCV([0, 1]).fit(X, y).mse_path_[-1] == pytest.approx(
+        np.mean(np.square(errors))
+    )
+
+
+@each_form
+@pytest.mark.parametrize("unit", 10.0 ** np.arange(4, 13))
+@pytest.mark.parametrize("cls", [fastfs.Lasso, fastfs.LogisticLasso])
+def test_lasso_converges_beside_a_column_of_timestamps(form, unit, cls, rng):
+    X, y = thin_table(rng, 200, 400)
+    units = np.r_[unit, np.ones(399)]
+    expected = cls(0.005, penalty_weights=1 / units).fit(X, 1 * (y > 0)).coef_
+    X[:, 0] += 170
+    assert_close(cls(0.005).fit(form(X * units), 1 * (y > 0)).coef_ * units, expected, 1e-3)
+
+
+def test_a_logistic_fit_stops_when_rounding_stalls_it(rng):
+    X, y = thin_table(rng, 200, 40)
+    with pytest.warns(ConvergenceWarning, match="rounding"):
+        model = fastfs.LogisticLasso(0.002, tol=0, max_iter=2000).fit(X, y > 0)
+    assert model.n_iter_ < 30
+    assert model.dual_gap_ < 1e-12
