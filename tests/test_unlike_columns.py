@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg import svdvals
 from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
 
@@ -42,6 +43,20 @@ def test_pca_past_the_rank_gives_orthogonal_axes_of_no_variance(form, shape, rng
     assert_allclose(pca.explained_variance_[1], X[:, 1].var(ddof=1), rtol=0.1)
     assert_allclose(pca.explained_variance_[2:], 0, atol=1e-12)
     assert_allclose(pca.components_ @ pca.components_.T, np.eye(4), atol=1e-10)
+
+
+@pytest.mark.parametrize("place", [0, 17, 39])
+def test_routes_from_the_covariance_alone_keep_the_small_components(place, rng):
+    X, y = rng.normal(size=(300, 40)), np.arange(300) % 2
+    X[:, place] *= 1e10
+    pca = fastfs.PCA(4, whiten=True).partial_fit(X[:100]).partial_fit(X[100:])
+    assert_allclose(pca.singular_values_, svdvals(X - X.mean(axis=0))[:4], rtol=1e-5)
+    assert_allclose(pca.transform(X).std(axis=0, ddof=1), 1, rtol=1e-5)
+    within = svdvals(X - np.array([X[y == c].mean(axis=0) for c in (0, 1)])[y]) ** 2 / 300
+    found = fastfs.ClusteringTransform(rotate=True).fit(X, y).variances_
+    assert_allclose(found, within[::-1], rtol=1e-4)
+    found = fastfs.KarhunenLoeve(4, matrix="within").fit(X, y).eigenvalues_
+    assert_allclose(found, within[:4], rtol=1e-4)
 
 
 def test_kernel_and_distance_routes_keep_the_small_components(rng):

@@ -34,10 +34,14 @@ def choose_route(X: Any, k: int | None) -> str:
 def axes_of_products(
     products: np.ndarray, k: int, Z: Centred | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The top k eigenpairs of ``products`` = Z.T @ Z. Given Z, small ones are redone from it."""
+    """The top k eigenpairs of ``products`` = Z.T @ Z.
+
+    Small ones are redone from Z. Without it they are redone from the products, which is enough
+    where only the columns' units made them small.
+    """
     values, axes = top_eigenpairs(products, k)
     n_flat = int(np.count_nonzero(products.diagonal() == 0))
-    if Z is None or values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
+    if values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
         return np.maximum(values, 0), axes
     if k < len(products):
         values, axes = top_eigenpairs(products, len(products))
@@ -45,7 +49,8 @@ def axes_of_products(
     while values[first] > _ROUNDING * values[0] and values[-1] < _STEP * values[first]:
         first = int(np.argmax(values < _STEP * values[first]))
         small = np.ascontiguousarray(axes[:, first:])
-        values[first:], turn = top_eigenpairs(Z.projected_products(small), small.shape[1])
+        inner = small.T @ products @ small if Z is None else Z.projected_products(small)
+        values[first:], turn = top_eigenpairs(inner, len(inner))
         axes[:, first:] = small @ turn
     return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from fastfs._core.params import FLAG, NONE, integer, one_of
-from fastfs._engines.axes import principal_axes
+from fastfs._engines.axes import axes_of_products, principal_axes
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import fix_signs, top_eigenpairs
+from fastfs._engines.eigen import fix_signs
 from fastfs._engines.moments import table_moments
 from fastfs.extraction._base import LinearExtractor
 from fastfs.extraction._pca import count_components
@@ -84,11 +84,13 @@ class ClusteringTransform(LinearExtractor):
             span = span[:, totals > np.maximum(1e-24 * totals[0], rounding)]
             within = Centred(table.values, found.means, workers, codes).projected_products(span) / n
             variances, turn = (
-                top_eigenpairs(within, len(within)) if len(within) else (np.empty(0), within)
+                axes_of_products(within, len(within), None)
+                if len(within)
+                else (np.empty(0), within)
             )
             axes = fix_signs(span @ turn)
             between = ((found.between_factor @ axes) ** 2).sum(axis=0)
-            floor = 1e-15 * variances.max(initial=0)
+            floor = 1e-15 * (np.sqrt(within.diagonal()) @ abs(turn)) ** 2
         else:
             variances, between, floor = found.within, found.between, 0.0
         varying = np.flatnonzero(variances + between > 0)

@@ -138,5 +138,5 @@ class KarhunenLoeve(LinearExtractor):
 def _separability(found: Moments, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """u' Sb u / lambda: huge where only the classes differ, and 0 where nothing varies."""
     between = ((found.between_factor @ axes) ** 2).sum(axis=0)
-    floor = 1e-20 * max(values[0], between.max()) + 1e-300
+    floor = 1e-26 * max(values[0], between.max()) + 1e-300
     return np.where(between > floor, between / np.maximum(values, 1e-12 * between + 1e-300), 0)

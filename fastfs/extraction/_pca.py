@@ -94,7 +94,7 @@ class PCA(LinearExtractor):
             values, vectors = top_eigenpairs(Z.row_products(), most)
             k = count_for_share(values, self.n_components, found.squares.sum())  # type: ignore[arg-type]
             values, axes = axes_from_rows(Z, values[:k], vectors[:, :k])
-        return self._store(found, values, axes, table, 1e-24)
+        return self._store(found, values, axes, table, 0.0)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix."""
@@ -123,6 +123,7 @@ class PCA(LinearExtractor):
     def _store(
         self, found: Moments, values: Any, axes: Any, table: Table, resolution: float
     ) -> Self:
+        """``resolution`` is the relative rounding of the products, if the values rest on them."""
         n, k = int(found.weights[0]), len(values)
         total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(
             n - 1, 1
@@ -138,7 +139,8 @@ class PCA(LinearExtractor):
         if self.whiten:
             spread = found.within.diagonal() if found.kind == "pooled" else found.within
             rounding = np.finfo(table.float_dtype).eps ** 2 * (self.mean_**2 + spread) @ axes**2
-            real = variances > np.maximum(resolution * variances[0], rounding)
+            rounding += resolution * (np.sqrt(spread) @ abs(axes)) ** 2
+            real = variances > np.maximum(1e-24 * variances[0], rounding)
             self._scales = np.where(real, np.sqrt(variances), np.inf)
         return self
 
