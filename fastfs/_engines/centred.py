@@ -12,7 +12,7 @@ from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
-from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.products import LEAST_PACKED, Products, cross_products
 from fastfs._kernels.projection import DEPTH, ROWS, project_rows
 from fastfs._kernels.sparse_products import add_csr_times_csr
@@ -41,11 +41,11 @@ class Centred:
 
     @cached_property
     def _csc(self) -> Any:
-        return self.X.tocsc()
+        return in_format(self.X, "csc", self.workers)
 
     @cached_property
     def by_row(self) -> CompressedRows:
-        return CompressedRows(self.X.tocsr())
+        return CompressedRows(in_format(self.X, "csr", self.workers))
 
     @cached_property
     def by_column(self) -> CompressedRows:
@@ -147,15 +147,16 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
-    def normal_times(self, v: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Z.T @ (weights * (Z @ v)), about one centre and unscaled."""
+    def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: float = 0.0) -> np.ndarray:
+        """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled."""
         assert self.codes is None and self.scale is None
         if not sparse.issparse(self.X):
-            return self.transposed_times(self.times(v[:, None]) * weights[:, None])[:, 0]
+            return self.transposed_times((self.times(v[:, None]) + plus) * weights[:, None])[:, 0]
         centre = self.centres[0]
+        shift = float(centre @ v - plus)
         if self.X.nnz > _TASK_CELLS // 4:  # in the cache, two passes that only gather are faster
-            return self.by_row.normal_times(v, centre, weights, self.workers)
-        u = weights * self.by_row.times(v, self.workers, centre @ v)
+            return self.by_row.normal_times(v, shift, centre, weights, self.workers)
+        u = weights * self.by_row.times(v, self.workers, shift)
         return self.by_column.times(u, self.workers, u.sum(), centre)
 
     def projected_products(self, V: np.ndarray) -> np.ndarray:

@@ -3,10 +3,17 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastfs._core.arrays import aligned
-from fastfs._core.threads import Workers, even_spans
-from fastfs._kernels.sparse_products import add_normal_product, csr_times, csr_times_vector
+from fastfs._core.threads import Workers, count_threads, even_spans, spans
+from fastfs._kernels.sparse_products import (
+    add_normal_product,
+    count_columns,
+    csr_times,
+    csr_times_vector,
+    deal_to_columns,
+)
 
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
@@ -42,19 +49,20 @@ class CompressedRows:
         return self._run(csr_times, (V, by_row, right, out), workers)[:, :k]
 
     def normal_times(
-        self, v: np.ndarray, centre: np.ndarray, weights: np.ndarray, workers: Workers
+        self, v: np.ndarray, shift: float, centre: np.ndarray, weights: np.ndarray, workers: Workers
     ) -> np.ndarray:
-        """Z.T @ (weights * (Z @ v)) with Z = X - centre, in one read of X."""
-        shift, total = float(centre @ v), np.zeros(len(v) + 1)
-
-        def multiply(rows: slice) -> np.ndarray:
-            out = np.zeros(len(total))
-            add_normal_product(self.arrays, rows.start, rows.stop, v, shift, weights, out)
-            return out
-
-        n_parts = 2 + min(self.n_cells // (50 * len(v)), 14)  # each has a sum of its own
+        """(X - centre).T @ (weights * (X @ v - shift)), in one read of X."""
+        n_parts = 2 + min(self.n_cells // (50 * len(v)), 6)  # each has a sum of its own
         blocks = even_spans(self.n_rows, self.n_rows / n_parts + 1)
-        workers.run(multiply, blocks, 2 * self.n_cells, fold=total.__iadd__)
+        # Two pages apart, or each core's prefetcher would keep taking the other's cache lines.
+        sums = np.zeros((len(blocks), len(v) + 1025))[:, : len(v) + 1]
+
+        def multiply(part: int) -> None:
+            rows = blocks[part]
+            add_normal_product(self.arrays, rows.start, rows.stop, v, shift, weights, sums[part])
+
+        workers.run(multiply, range(len(blocks)), 2 * self.n_cells)
+        total = sums.sum(axis=0)
         return total[:-1] - total[-1] * centre
 
     def _run(self, kernel: Any, operands: tuple, workers: Workers) -> np.ndarray:
@@ -68,3 +76,35 @@ class CompressedRows:
         else:
             kernel(self.arrays, 0, self.n_rows, *operands)
         return out
+
+
+def in_format(X: Any, wanted: str, workers: Workers) -> Any:
+    """A CSR or CSC matrix as "csr" or "csc". SciPy converts on one thread, and this on all."""
+    if X.format == wanted or not workers.would_share(X.nnz):
+        return X.asformat(wanted)
+    source, length = CompressedRows(X), X.shape[wanted == "csc"]
+    # Each part counts every column. The result is the same for any number of parts.
+    n_parts = min(count_threads(workers.n_jobs), 1 + X.nnz // length)
+    parts = list(enumerate(spans(source.n_rows, -(-source.n_rows // n_parts))))
+    counts = np.zeros((len(parts), length), X.indptr.dtype)
+
+    def run(kernel: Any, by_part: np.ndarray, *shared: np.ndarray) -> None:
+        workers.run(
+            lambda part: kernel(
+                source.arrays, part[1].start, part[1].stop, by_part[part[0]], *shared
+            ),
+            parts,
+            X.nnz,
+        )
+
+    run(count_columns, counts)
+    indptr = np.zeros(length + 1, counts.dtype)
+    np.cumsum(counts.sum(axis=0), out=indptr[1:])
+    indices, data = np.empty(X.nnz, counts.dtype), np.empty(X.nnz, X.dtype)
+    run(
+        deal_to_columns,
+        indptr[:-1] + counts.cumsum(axis=0, dtype=counts.dtype) - counts,
+        indices,
+        data,
+    )
+    return getattr(sparse, f"{wanted}_array")((data, indices, indptr), X.shape)

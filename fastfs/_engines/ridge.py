@@ -105,11 +105,12 @@ def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndar
     varying = curvatures[curvatures < np.inf]
     least = _UNLIKE * np.median(varying) if n < p and len(varying) else 0
     scales, units = 1 / np.maximum(curvatures, least), 1 / curvatures
-    w, residual = np.zeros(p), loss.c.copy()
-    direction = scales * residual
-    # The test is in each column's own units, or one large column would answer for all.
-    size, wanted = residual @ direction, tol**2 * (residual @ (residual * units))
+    w = np.zeros(p)
     with serial_blas():
+        residual = loss.Z.normal_times(w, loss.weights * loss.y, plus=1)  # needs no transposed X
+        direction = scales * residual
+        # The test is in each column's own units, or one large column would answer for all.
+        size, wanted = residual @ direction, tol**2 * (residual @ (residual * units))
         for _ in range(10 * p):
             if residual @ (residual * units) <= wanted:
                 return w, False

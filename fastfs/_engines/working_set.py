@@ -18,6 +18,7 @@ from fastfs._engines.products import cross_products
 from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weighted_products
 
 MOST_GRAM = 4000
+_HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
 _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
@@ -80,13 +81,24 @@ class SparseColumns:
         return SparseColumns(arrays, self.n_rows, self.workers)
 
     def combine(self, W: np.ndarray) -> np.ndarray:
-        return combine(*self.arrays, W, self.n_rows)
+        (starts, rows, values), n = self.arrays, self.n_rows
+        if len(rows) < max(_HALVED_CELLS, 4 * n):
+            return combine(starts, rows, values, W, n)
+        middle = int(np.searchsorted(starts, len(rows) / 2))
+        first, second = self.workers.map(
+            lambda some: combine(starts[some.start :], rows, values, W[:, some].copy(), n),
+            [slice(0, middle), slice(middle, None)],
+            len(rows),
+        )
+        return np.add(first, second, out=first)
 
     def slopes(self, classes: np.ndarray, residuals: np.ndarray, h: np.ndarray) -> Any:
         (starts, rows, values), m = self.arrays, len(classes)
+        pairs = np.empty((*h.shape, 2))  # a row's two numbers then come in one cache line
+        pairs[..., 0], pairs[..., 1] = residuals, h
 
         def of(some: slice) -> np.ndarray:
-            return slopes(starts[some.start :], rows, values, classes[some], residuals, h)
+            return slopes(starts[some.start :], rows, values, classes[some], pairs)
 
         if not self.workers.would_share(len(rows)):
             return of(slice(0, m))

@@ -315,6 +315,10 @@ cdef class GramSolver(Solver):
             self.w[j] = self.trial[j]
 
 
+cdef struct Row:
+    double fitted, h
+
+
 cdef class ColumnSolver(Solver):
     """H = X' diag(h) X - means means' - (coupling between classes), from sparse columns.
 
@@ -325,38 +329,39 @@ cdef class ColumnSolver(Solver):
     cdef const Py_ssize_t[::1] starts, classes
     cdef const int[::1] rows
     cdef const double[::1] values, means
-    cdef const double[:, ::1] h, shares
-    cdef double[:, ::1] fitted, history
+    cdef const double[:, ::1] shares
+    cdef double[:, :, ::1] by_row  # h beside the fitted change, so that one cache line serves both
+    cdef double[:, ::1] history
     cdef double[::1] mixed
     cdef double mean_fitted, tol, last_gain
     cdef bint coupled
 
     def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy):
         self.prepare(c, curvature, positive, yy)
-        self.starts, self.rows, self.values, self.classes, self.h, self.means = starts, rows, values, classes, h, means
+        self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
         self.coupled, self.shares = shares is not None, h if shares is None else shares
-        self.fitted, self.mixed, self.history = np.zeros(h.shape), np.zeros(h.shape[1]), np.empty((HISTORY + 1, self.m))
+        by_row = np.zeros((*h.shape, 2))
+        by_row[:, :, 1] = h
+        self.by_row, self.mixed, self.history = by_row, np.zeros(h.shape[1] * self.coupled), np.empty((HISTORY + 1, self.m))
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t e
-        cdef const double* fitted = &self.fitted[self.classes[j], 0]
-        cdef const double* h = &self.h[self.classes[j], 0]
+        cdef const Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
         cdef double total = 0
         if self.coupled:
             for e in range(self.starts[j], self.starts[j + 1]):
-                total += self.values[e] * (fitted[self.rows[e]] - h[self.rows[e]] * self.mixed[self.rows[e]])
+                total += self.values[e] * (state[self.rows[e]].fitted - state[self.rows[e]].h * self.mixed[self.rows[e]])
         else:
             for e in range(self.starts[j], self.starts[j + 1]):
-                total += self.values[e] * fitted[self.rows[e]]
+                total += self.values[e] * state[self.rows[e]].fitted
         self.work += 2 * (self.starts[j + 1] - self.starts[j])
         return self.c[j] - total + self.means[j] * self.mean_fitted
 
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
         cdef Py_ssize_t e
-        cdef double* fitted = &self.fitted[self.classes[j], 0]
-        cdef const double* h = &self.h[self.classes[j], 0]
+        cdef Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
         for e in range(self.starts[j], self.starts[j + 1]):
-            fitted[self.rows[e]] += step * self.values[e] * h[self.rows[e]]
+            state[self.rows[e]].fitted += step * self.values[e] * state[self.rows[e]].h
         if self.coupled:
             for e in range(self.starts[j], self.starts[j + 1]):
                 self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]

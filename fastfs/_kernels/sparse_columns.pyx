@@ -62,8 +62,8 @@ def combine(const Py_ssize_t[::1] starts, const int[::1] rows, const double[::1]
 
 
 def slopes(const Py_ssize_t[::1] starts, const int[::1] rows, const double[::1] values,
-           const Py_ssize_t[::1] classes, const double[:, ::1] residuals, const double[:, ::1] h):
-    """Each column's product with its class's residuals, and its square's with h."""
+           const Py_ssize_t[::1] classes, const double[:, :, ::1] pairs):
+    """Each column's product with the first of its class's pairs, and its square's with the second."""
     cdef Py_ssize_t j, e, own
     cdef double first, second
     cdef double[:, ::1] out = np.empty((2, len(classes)))
@@ -71,8 +71,8 @@ def slopes(const Py_ssize_t[::1] starts, const int[::1] rows, const double[::1] 
         for j in range(out.shape[1]):
             first, second, own = 0, 0, classes[j]
             for e in range(starts[j], starts[j + 1]):
-                first += values[e] * residuals[own, rows[e]]
-                second += values[e] * values[e] * h[own, rows[e]]
+                first += values[e] * pairs[own, rows[e], 0]
+                second += values[e] * values[e] * pairs[own, rows[e], 1]
             out[0, j], out[1, j] = first, second
     return out.base
 

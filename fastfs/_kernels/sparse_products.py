@@ -95,3 +95,24 @@ def add_normal_product(
         for e in range(first, end):
             out[np.uint64(item(indices, e))] += u * item(data, e)
     out[-1] += total
+
+
+@kernel
+def count_columns(X: Any, start: int, stop: int, counts: np.ndarray) -> None:
+    """Add the number of cells that these rows hold in each column."""
+    for e in range(item(X[0], start), item(X[0], stop)):
+        counts[np.uint64(item(X[1], e))] += 1
+
+
+@kernel
+def deal_to_columns(
+    X: Any, start: int, stop: int, places: np.ndarray, rows: np.ndarray, values: np.ndarray
+) -> None:
+    """Copy each cell of these rows to its column's next place."""
+    indptr, indices, data = X
+    for row in range(start, stop):
+        for e in range(item(indptr, row), item(indptr, row + 1)):
+            column = np.uint64(item(indices, e))
+            place = np.uint64(places[column])
+            places[column] += 1
+            rows[place], values[place] = row, item(data, e)

@@ -34,7 +34,7 @@ class _Ridge(Regressor):
 
     def _store(self, table: Table, loss: Squared, w: np.ndarray) -> Self:
         self.coef_ = w.astype(table.float_dtype)
-        self.intercept_ = float(loss.y_mean - loss.means @ w)
+        self.intercept_ = float(loss.y_mean - (loss.means * w).sum())  # a dot would wake BLAS
         return self
 
 

@@ -10,10 +10,11 @@ from scipy import sparse
 from fastfs._core.threads import Workers
 from fastfs._engines import centred
 from fastfs._engines.centred import Centred
-from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.points import squared_distances
 from fastfs._engines.products import Products
 from fastfs._engines.symmetric import centred_spectrum
+from fastfs._engines.working_set import gather
 
 SEEDS = st.integers(0, 999)
 LAYOUTS = [np.ascontiguousarray, np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[:, ::2]]
@@ -64,7 +65,7 @@ def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):
     plain, u, v = X - X.mean(axis=0), rng.normal(size=131), rng.normal(size=77)
     Z = Centred(form(X), X.mean(axis=0)[None], Workers())
     assert_allclose(Z.row_products(), plain @ plain.T, atol=1e-12)
-    assert_allclose(Z.normal_times(v, u), u * (plain @ v) @ plain, atol=1e-6)
+    assert_allclose(Z.normal_times(v, u, 2), u * (plain @ v + 2) @ plain, atol=1e-6)
     thin = Centred(form(X[:, 6:9]), X.mean(axis=0)[None, 6:9], Workers())
     assert_allclose(thin.row_products(), plain[:, 6:9] @ plain[:, 6:9].T, atol=1e-12)
 
@@ -77,3 +78,22 @@ def test_tiled_symmetric_matrix(n, k, keep, rng):
     found = centred_spectrum(lambda i, j: A[i, j], n, k, Workers(), keep)
     assert_allclose(found.values, np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:k] ** 2)
     assert_allclose(found.means, A.mean(axis=0), atol=1e-12)
+
+
+@pytest.mark.parametrize("n_jobs", [2, 7])
+@pytest.mark.parametrize("dtypes", [(np.float64, np.int32), (np.int8, np.int64)])
+@pytest.mark.parametrize(("given", "wanted"), [("csr", "csc"), ("csc", "csr")])
+def test_threads_convert_formats_as_scipy_does(given, wanted, dtypes, n_jobs, rng):
+    X = sparse.csr_array(rng.integers(0, 3, (1201, 701)).astype(dtypes[0])).asformat(given)
+    X.indices, X.indptr = X.indices.astype(dtypes[1]), X.indptr.astype(dtypes[1])
+    found, expected = in_format(X, wanted, Workers(n_jobs)), X.asformat(wanted)
+    assert (found.format, found.shape, found.dtype) == (wanted, X.shape, X.dtype)
+    for part in ("indptr", "indices", "data"):
+        np.testing.assert_array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_many_sparse_columns_are_combined_in_halves(rng):
+    X, W = rng.normal(size=(3001, 907)), rng.normal(size=(2, 907))
+    X[rng.random(X.shape) < 0.8] = 0
+    columns, _ = gather(Centred(sparse.csc_array(X), X[:1], Workers()), np.arange(907))
+    assert_allclose(columns.combine(W), W @ X.T, atol=1e-10)
