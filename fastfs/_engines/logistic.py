@@ -115,7 +115,9 @@ class Logistic(Loss):
             model.solver.sweep_only(*start, l1[active], l2[active], _ROUGH_SWEEPS)
         else:
             model.solver.anchor(*start, 2 * loss.value + 1e-12)
-            wanted = max(min(gap, gap**2 / self.scale) * 0.03, 0.1 * tol)
+            # On a matrix more digits are all but free. On columns each costs sweeps.
+            slack = 1 if model.by_columns else 0.03
+            wanted = max(min(0.03 * gap, slack * gap**2 / self.scale), min(3 * slack, 0.5) * tol)
             model.solve(l1[active], l2[active], wanted, max_iter)
         step = -self.w
         step[active] += model.solver.w

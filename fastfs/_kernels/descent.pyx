@@ -26,7 +26,7 @@ from scipy.linalg.cython_lapack cimport dposv, dpotrf
 cdef enum:
     HISTORY = 5  # sweeps between extrapolations
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
-cdef double QUICK = 0.03  # while each sweep gains under this share of the last, they need no help
+cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
 cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
 
