@@ -12,6 +12,7 @@ from fastfs._core.threads import spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
+from fastfs._engines.row_products import row_products
 
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
@@ -77,9 +78,9 @@ def principal_axes(
         return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-8))
     if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
         # float32 finds the subspace at twice the speed; float64 then settles and checks it.
-        _, guess = top_eigenpairs(Z.row_products(np.float32), k + 2, tol=3e-7)
+        _, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, tol=3e-7)
         return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-6, spare=2, start=guess))
-    return axes_from_rows(Z, *top_eigenpairs(Z.row_products(), k))
+    return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k))
 
 
 def axes_from_rows(

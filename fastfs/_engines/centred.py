@@ -9,18 +9,13 @@ from scipy import sparse
 
 from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
-from fastfs._core.limits import require_memory
-from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
-from fastfs._engines.products import LEAST_PACKED, Products, cross_products
 from fastfs._kernels.projection import DEPTH, ROWS, project_rows
-from fastfs._kernels.sparse_products import add_csr_times_csr
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
-_THIN = 32
-_THIN_SHARE = 0.1  # of a sparse column's cells; a fuller one is quicker as a dense one
+THIN = 32
 _ALL = slice(None)
 
 
@@ -40,7 +35,7 @@ class Centred:
         return self.X.shape
 
     @cached_property
-    def _csc(self) -> Any:
+    def csc(self) -> Any:
         return in_format(self.X, "csc", self.workers)
 
     @cached_property
@@ -49,7 +44,7 @@ class Centred:
 
     @cached_property
     def by_column(self) -> CompressedRows:
-        return CompressedRows(self._csc)
+        return CompressedRows(self.csc)
 
     def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
         """Some of Z, as a dense array."""
@@ -65,11 +60,11 @@ class Centred:
         return out
 
     def raw_columns(self, columns: Any) -> Any:
-        return (self._csc if sparse.issparse(self.X) else self.X)[:, columns]
+        return (self.csc if sparse.issparse(self.X) else self.X)[:, columns]
 
     def columns(self, columns: Any) -> np.ndarray:
         """Whole columns of Z."""
-        source = replace(self, X=self._csc) if sparse.issparse(self.X) else self
+        source = replace(self, X=self.csc) if sparse.issparse(self.X) else self
         return source.block(_ALL, columns)
 
     def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
@@ -85,7 +80,7 @@ class Centred:
                 dtype, copy=False
             )
         out = np.empty((self.shape[0], V.shape[1]), dtype)
-        if V.shape[1] <= _THIN and self.codes is None and self.X.size > _CACHED_CELLS:
+        if V.shape[1] <= THIN and self.codes is None and self.X.size > _CACHED_CELLS:
             return self._times_thin(V if self.scale is None else V * self.scale[:, None], out)
         height, width = self._tile(V.shape[1])
 
@@ -173,54 +168,6 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(V.shape[1]), fold=total.__iadd__, blas=True)
         return total
 
-    def row_products(self, dtype: Any = np.float64) -> np.ndarray:
-        """Z @ Z.T, a strip of columns at a time."""
-        n, p = self.shape
-        require_memory(24 * n * n, f"The products of {n:,} rows", "Fit on a sample of the rows.")
-        if sparse.issparse(self.X) and self.X.format != "csc":
-            return replace(self, X=self._csc).row_products(dtype)
-        if sparse.issparse(self.X) and self.codes is None and self.scale is None:
-            thin = np.diff(self.X.indptr) < _THIN_SHARE * n
-            if thin.any():
-                return self._sparse_row_products(thin).astype(dtype, copy=False)
-        if n * n * p < LEAST_PACKED:
-            return cross_products(self.block(_ALL, _ALL, dtype).T, self.workers)
-
-        def multiply(columns: slice) -> np.ndarray:
-            total = Products(n, dtype)
-            if isinstance(self.X, np.ndarray) and self.codes is None and self.scale is None:
-                return total.add(self.X[:, columns].T, self.workers, self.centres[0, columns]).lower
-            for part in spans(columns.stop - columns.start, width):
-                strip = slice(columns.start + part.start, columns.start + part.stop)
-                total.add(self.block(_ALL, strip, dtype).T, self.workers)
-            return total.lower
-
-        pooled, whole = n <= 1024, Products(n, dtype)
-        width = 128 if pooled else 1024
-        (self.workers if pooled else Workers(1)).run(
-            multiply,
-            even_spans(p, max(10 * n, p / 16) if pooled else p),
-            self._cost(n),
-            fold=whole.lower.__iadd__,
-        )
-        return whole.matrix()
-
-    def _sparse_row_products(self, thin: np.ndarray) -> np.ndarray:
-        """Thin columns are multiplied as they are: their means are too small to cost digits."""
-        out = replace(self, X=self.X[:, ~thin], centres=self.centres[:, ~thin]).row_products()
-        X, centre = self.X[:, thin].astype(float), self.centres[0, thin]
-        rows, columns = CompressedRows(X.tocsr()).arrays, CompressedRows(X).arrays
-        along = X @ centre - centre @ centre / 2
-
-        def multiply(some: slice) -> None:
-            add_csr_times_csr((rows[0][some.start :], *rows[1:]), columns, out[some])
-            out[some] -= along
-            out[some] -= along[some, None]
-
-        cost = out.size + np.sum(np.diff(X.indptr) ** 2.0)
-        self.workers.run(multiply, spans(len(out), 1 + _CACHED_CELLS / len(out)), cost)
-        return out
-
     def _over_chunks(
         self, method: str, combine: Any, shared: Any, by_row: Any = None
     ) -> np.ndarray:
@@ -251,31 +198,3 @@ def _on_chunk(
 
 def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.vstack([first, second])
-
-
-def _plain_product(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
-    if sparse.issparse(X) and X.format == "csr":
-        return CompressedRows(X).times(V, workers)
-    return X @ V
-
-
-def project(
-    table: Table, mean: Any, directions: np.ndarray, workers: Workers, mild: bool
-) -> np.ndarray:
-    """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
-    X, dtype = table.values, table.float_dtype
-    # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
-    thin = dtype == np.float64 and 1 < directions.shape[1] <= _THIN and X.size > 2 * _TASK_CELLS
-    if mild and (table.is_sparse or (X.dtype == dtype and not thin)):
-        with np.errstate(invalid="ignore", over="ignore"):
-            out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(
-                dtype, order="C", copy=False
-            )
-        if mean is not None:
-            out -= (mean @ directions).astype(dtype)
-    else:
-        centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
-        out = Centred(X, centres, workers).times(directions, dtype)
-    if not np.isfinite(out[:, 0]).all():  # any gap in a row spoils all its outputs
-        table.require_finite()
-    return out

@@ -45,7 +45,7 @@ def squared_norms(X: Any) -> np.ndarray:
     return np.vecdot(X, X) if X.shape[1] > 100 else np.einsum("ij,ij->i", X, X)
 
 
-def row_products(A: Any, B: Any) -> np.ndarray:
+def block_products(A: Any, B: Any) -> np.ndarray:
     """A @ B.T as a dense array, for two blocks of rows."""
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return np.ascontiguousarray(A @ B.T)
@@ -61,7 +61,7 @@ def squared_distances(A: Any, B: Any, factor: float = 1.0, most: float = np.inf)
 
     They are capped at ``most``, and then multiplied by ``factor``.
     """
-    out = row_products(A, B)
+    out = block_products(A, B)
     distances_from_products(out, squared_norms(A), squared_norms(B), float(factor), float(most))
     return out
 

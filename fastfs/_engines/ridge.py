@@ -7,6 +7,7 @@ from scipy import linalg
 
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import serial_blas, spans, threads_to_factorise
+from fastfs._engines.row_products import row_products
 from fastfs._engines.squared import Squared
 
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
@@ -34,7 +35,7 @@ def leave_one_out(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
 
 def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
     roots = np.sqrt(loss.weights)
-    products = loss.Z.row_products()
+    products = row_products(loss.Z)
     products *= roots
     products *= roots[:, None]
     return products, roots

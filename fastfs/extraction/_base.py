@@ -8,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.estimator import Estimator
 from fastfs._core.table import Table, read_table
-from fastfs._engines.centred import project
+from fastfs._engines.projection import project
 
 
 class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):

@@ -15,9 +15,9 @@ from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.points import (
     Coordinates,
     Points,
+    block_products,
     check_symmetric,
     dense,
-    row_products,
     squared_distances,
     squared_norms,
 )
@@ -132,7 +132,7 @@ class KernelPCA(Embedding):
             K = squared_distances(A, B, -self.gamma_, 200 / self.gamma_)  # underflow is slow
             # Where the kernel is all but 1, only exp(x) - 1 keeps the digits that matter.
             return (np.expm1 if self._nearly_flat else np.exp)(K, out=K)
-        K = row_products(A, B)
+        K = block_products(A, B)
         if self.kernel == "cosine":
             K /= np.sqrt(np.outer(squared_norms(A), squared_norms(B))) + 1e-300
         elif self.kernel != "linear":

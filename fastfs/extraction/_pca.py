@@ -10,6 +10,7 @@ from fastfs._engines.axes import axes_from_rows, axes_of_products, choose_route,
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
+from fastfs._engines.row_products import row_products
 from fastfs.extraction._base import LinearExtractor
 
 COMPONENTS = NONE | integer(1) | FRACTION
@@ -91,7 +92,7 @@ class PCA(LinearExtractor):
         elif k is not None:
             values, axes = principal_axes(Z, k, found.squares.sum())
         else:
-            values, vectors = top_eigenpairs(Z.row_products(), most)
+            values, vectors = top_eigenpairs(row_products(Z), most)
             k = count_for_share(values, self.n_components, found.squares.sum())  # type: ignore[arg-type]
             values, axes = axes_from_rows(Z, values[:k], vectors[:, :k])
         return self._store(found, values, axes, table, 0.0)

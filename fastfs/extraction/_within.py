@@ -8,6 +8,7 @@ from scipy import linalg
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs, top_eigenpairs
 from fastfs._engines.moments import Moments
+from fastfs._engines.row_products import row_products
 
 _ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
 _SINGULAR = 1e-11  # of a column's variance
@@ -47,7 +48,7 @@ def solve_within(
     else:
         assert Z is not None
         Z = Centred(Z.X, Z.centres, Z.workers, Z.codes, scale)
-        R = Z.row_products() / n  # it has the same non-zero eigenvalues as the p x p matrix
+        R = row_products(Z) / n  # it has the same non-zero eigenvalues as the p x p matrix
 
     solved = None
     if found.kind == "pooled" and (

@@ -13,9 +13,9 @@ from fastfs._core.params import LIST, number
 from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
 from fastfs._core.target import Target, read_target, read_weights
-from fastfs._engines.centred import project
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.path import Path
+from fastfs._engines.projection import project
 from fastfs.linear_model._problem import (
     RULES,
     Problem,

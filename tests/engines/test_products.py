@@ -13,6 +13,7 @@ from fastfs._engines.centred import Centred
 from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.points import squared_distances
 from fastfs._engines.products import Products
+from fastfs._engines.row_products import row_products
 from fastfs._engines.symmetric import centred_spectrum
 from fastfs._engines.working_set import gather
 
@@ -64,10 +65,10 @@ def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):
     X[:, 5] += 1e6
     plain, u, v = X - X.mean(axis=0), rng.normal(size=131), rng.normal(size=77)
     Z = Centred(form(X), X.mean(axis=0)[None], Workers())
-    assert_allclose(Z.row_products(), plain @ plain.T, atol=1e-12)
+    assert_allclose(row_products(Z), plain @ plain.T, atol=1e-12)
     assert_allclose(Z.normal_times(v, u, 2), u * (plain @ v + 2) @ plain, atol=1e-6)
     thin = Centred(form(X[:, 6:9]), X.mean(axis=0)[None, 6:9], Workers())
-    assert_allclose(thin.row_products(), plain[:, 6:9] @ plain[:, 6:9].T, atol=1e-12)
+    assert_allclose(row_products(thin), plain[:, 6:9] @ plain[:, 6:9].T, atol=1e-12)
 
 
 @pytest.mark.parametrize("keep", [True, False])
