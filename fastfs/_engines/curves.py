@@ -18,6 +18,14 @@ def arc_lengths(vertices: np.ndarray) -> np.ndarray:
     return np.append(0, np.cumsum(np.linalg.norm(np.diff(vertices, axis=0), axis=1)))
 
 
+def points_at(vertices: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The points at these arc lengths, straight on past the ends."""
+    arcs = arc_lengths(vertices)
+    segments = np.clip(np.searchsorted(arcs, wanted) - 1, 0, len(arcs) - 2)
+    shares = (wanted - arcs[segments]) / (np.diff(arcs)[segments] + 1e-300)
+    return vertices[segments] + shares[:, None] * np.diff(vertices, axis=0)[segments]
+
+
 def _blocks(Z: Centred) -> list[slice]:
     return spans(Z.shape[0], np.clip((1 << 18) // Z.shape[1], 16, 2048))
 

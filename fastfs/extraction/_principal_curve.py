@@ -1,6 +1,6 @@
 """The principal curve of Hastie and Stuetzle."""
 
-from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines import curves
 from fastfs._engines.centred import Centred
 from fastfs._engines.neighbours import Index
-from fastfs._engines.points import hash_rows
+from fastfs._engines.points import hash_rows, squared_norms
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._graph import Isomap
 from fastfs.extraction._maps import principal_frame
@@ -32,22 +32,34 @@ class _Fit(NamedTuple):
     n_iter: int
 
 
-def _cost_of(sample: np.ndarray, masses: np.ndarray) -> Callable[[_Fit], float]:
-    """The nats that a curve needs for a row: its place along it, its offset, and the curve itself.
+def _briefest(
+    ladders: list[list[_Fit]], few: Centred, masses: np.ndarray, closed: bool, sampled: float
+) -> _Fit:
+    """The curve that needs the fewest nats for a row: its place, its offset and the curve itself.
 
     Any wiggle lowers the error, but one that only fills space lengthens the curve as much.
+    ``few`` is the share ``sampled`` of the rows.
     """
-    rooted = sample * np.sqrt(masses / masses.sum())[:, None]
-    products = rooted.T @ rooted if len(sample) > sample.shape[1] else rooted @ rooted.T
-    total, n = products.trace() + 1e-300, len(sample)
-    dimensions = max(1 / (np.sum((products / total) ** 2) or 1), 2)
+    # Offsets are charged for the dimensions that they fill, which the closest curve shows best.
+    closest = min((fit for ladder in ladders for fit in ladder), key=lambda fit: fit.error)
+    arcs = curves.project(few, closest.vertices, closed, few.workers)[0]
+    shares, (n, p) = masses / masses.sum(), few.shape
+    rooted = (few.X - curves.points_at(closest.vertices, arcs)) * np.sqrt(shares)[:, None]
+    products = rooted.T @ rooted if n > p else rooted @ rooted.T
+    dimensions = max(1 / (np.sum((products / (products.trace() + 1e-300)) ** 2) or 1), 2)
+    total = shares @ squared_norms(few.X) + 1e-300
+    # All the rows share a parameter's nats, but it flatters the error on the sample more.
+    price = (sampled * np.log(n / sampled) + 1 - sampled) / (2 * n)
 
     def cost(fit: _Fit) -> float:
         along = np.log(curves.arc_lengths(fit.vertices)[-1] + 1e-150)
         offset = (dimensions - 1) * np.log(fit.error + 1e-9 * total) / 2
-        return along + offset + fit.df * dimensions * np.log(n) / (2 * n)
+        return along + offset + fit.df * dimensions * price
 
-    return cost
+    def better(first: _Fit, second: _Fit) -> _Fit:
+        return second if cost(second) < cost(first) - _MARGIN else first
+
+    return reduce(better, (reduce(better, ladder) for ladder in ladders))
 
 
 class PrincipalCurve(Extractor):
@@ -132,12 +144,13 @@ class PrincipalCurve(Extractor):
         sample, masses = sample[firsts[order]], np.bincount(places, weights[rows])[order]
         with serial_blas(), progress_bar(self.verbose, None, "steps") as advance:
             few = Centred(sample, np.zeros((1, p)), workers)
-            cost, starts = _cost_of(sample, masses), self._starts(few, masses, mean)
-            fits = [
-                self._climb(few, masses, arcs, cost, carry=arcs is starts[0] and self.init is None)
-                for arcs in starts
+            ladders = [
+                self._climb(few, masses, arcs, carry=place == 0 and self.init is None)
+                for place, arcs in enumerate(self._starts(few, masses, mean))
             ]
-            best = fits[-1] if cost(fits[-1]) < cost(fits[0]) - _MARGIN else fits[0]
+            best = _briefest(
+                ladders, few, masses, self.closed, len(rows) / np.count_nonzero(weights)
+            )
             arcs = curves.project(Z, best.vertices, self.closed, workers)[0]
             best, _ = self._alternate(
                 Z,
@@ -149,7 +162,10 @@ class PrincipalCurve(Extractor):
                 advance,
             )
         if best.n_iter == self.max_iter and self.tol > 0:
-            message = f"The principal curve took all of max_iter={self.max_iter} steps."
+            message = (
+                f"The principal curve took all of max_iter={self.max_iter} steps. "
+                "Raise it, or check that the rows lie along a curve."
+            )
             warn(message, ConvergenceWarning, stacklevel=2)
         self._mean, self._vertices, self.curve_ = mean, best.vertices, mean + best.vertices
         self.length_, self.error_ = float(curves.arc_lengths(best.vertices)[-1]), best.error
@@ -183,9 +199,7 @@ class PrincipalCurve(Extractor):
             for plane in maps
         ]
 
-    def _climb(
-        self, few: Centred, masses: np.ndarray, arcs: np.ndarray, cost: Any, carry: bool
-    ) -> _Fit:
+    def _climb(self, few: Centred, masses: np.ndarray, arcs: np.ndarray, carry: bool) -> list[_Fit]:
         """A few steps at each of a rising series of freedoms.
 
         With ``carry`` each goes on from the last, so that a straight start bends before it wiggles.
@@ -193,17 +207,15 @@ class PrincipalCurve(Extractor):
         """
         most = max(len(masses) / 6, 4) if self.df == "auto" else float(self.df)
         ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [most]
-        best, length = None, 1.0
+        fits, length = [], 1.0
         for df in ladder:
             fit, moved = self._alternate(
                 few, masses, arcs, df, length, min(3, self.max_iter), lambda: None
             )
-            if best is None or cost(fit) < cost(best) - _MARGIN:
-                best = fit
+            fits.append(fit)
             if carry:
                 arcs, length = moved, curves.arc_lengths(fit.vertices)[-1]
-        assert best is not None
-        return best
+        return fits
 
     def _alternate(
         self,
@@ -242,10 +254,5 @@ class PrincipalCurve(Extractor):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points at these arc lengths: wrapped if the curve is closed, else straight on."""
         Z = self._read_components(X)
-        arcs = curves.arc_lengths(self._vertices)
         wanted = Z[:, 0] % (self.length_ or 1) if self.closed else Z[:, 0]
-        segments = np.clip(np.searchsorted(arcs, wanted) - 1, 0, len(arcs) - 2)
-        shares = (wanted - arcs[segments]) / (np.diff(arcs)[segments] + 1e-300)
-        return (
-            self.curve_[segments] + shares[:, None] * np.diff(self._vertices, axis=0)[segments]
-        ).astype(Z.dtype)
+        return (self._mean + curves.points_at(self._vertices, wanted)).astype(Z.dtype)

@@ -162,6 +162,13 @@ def test_the_order_along_a_helix(pitch, n, rng):
     assert (found <= cdist(X[:200], dense).min(axis=1) + 1e-9).all()
 
 
+@pytest.mark.parametrize("p", [6, 30, 100])
+def test_noise_columns_do_not_straighten_a_helix(p, rng):
+    t, X = rng.uniform(0, 4 * np.pi, 3000), rng.normal(0, 0.1, (3000, p))
+    X[:, :3] += np.column_stack([np.cos(t), np.sin(t), t / 2])
+    assert PrincipalCurve().fit(X).error_ < 1.02 * (p - 1) * 0.1**2
+
+
 def test_a_circle_weights_and_a_given_start(rng):
     t = rng.uniform(0, 2 * np.pi, 500)
     X = np.column_stack([np.cos(t), np.sin(t)]) + rng.normal(0, 0.1, (500, 2))
