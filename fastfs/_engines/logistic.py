@@ -42,6 +42,8 @@ class Logistic(Loss):
             self.least_growth = max(400, int(2 * cheap))
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
+        if table.shape[1] * self.n_outputs <= self.least_growth:
+            self.widest_step = 0.01  # with no working set to find, stones save few Newton steps
         self.codes = np.ascontiguousarray(codes, np.intp)
         priors = np.maximum(np.bincount(codes, self.weights), 1e-12)
         self.scale = max(float(priors @ (1 - priors)) / 2, 1e-12)
@@ -84,6 +86,8 @@ class Logistic(Loss):
 
     def _active(self, l1: np.ndarray) -> np.ndarray:
         """The support, and what pulls hardest to join it. The gap would show an omission."""
+        if len(l1) <= _LEAST_JOINING:
+            return np.arange(len(l1))
         pulls = np.where(self.positive, self.g, abs(self.g)) / (l1 + 1e-300)
         kept = (self.w != 0) | (l1 == 0)
         pulls[kept] = np.inf
