@@ -12,7 +12,8 @@ _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?inf
 # Numbers as spreadsheets spell them: 1,5 and 1 200 and $3 and 4%. They are never guessed at.
 _SPELLED_NUMBER = re.compile(r"[-+\u2212(]?[$€£¥]?\s?\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?")
 _PADDED_CODE = re.compile(r"\d+")
-_TEXT_DATE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")
+_DOTTED_CODE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")  # such as a version
+_DATE = re.compile(r"((19|20)\d\d([-/.]\d\d?){2}|(\d\d?[-/.]){2}(19|20)\d\d)([T ]\d.*)?")
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -76,9 +77,23 @@ def _read_levels(
         plain = np.array([text == "nan" or bool(_NUMBER.fullmatch(text)) for text in texts])
         if plain.all():
             return [float(text) for text in texts], "number"
+        if counts[[bool(_DATE.fullmatch(text)) for text in texts]].sum() > counts.sum() / 2:
+            return [_read_date(text, name) for text in texts], "time"
         _refuse_spoiled_numbers(texts, plain, counts, name)
     codes = {text: code for code, text in enumerate(sorted(set(texts)))}
     return [codes[text] for text in texts], "text"
+
+
+def _read_date(text: str, name: str) -> float:
+    """Only ISO 8601 is read, as 01/02/2024 could be in either of two months."""
+    try:
+        return np.nan if text in ("nan", "NaT") else _seconds(datetime.datetime.fromisoformat(text))
+    except ValueError:
+        raise ValueError(
+            f"Most of {name} is dates, but {text!r} is not written as 2024-01-31. Parse them (see "
+            "to_datetime). If the values are labels, make it categorical or list it in "
+            "discrete_features."
+        ) from None
 
 
 def _refuse_spoiled_numbers(
@@ -87,7 +102,7 @@ def _refuse_spoiled_numbers(
     if all(_PADDED_CODE.fullmatch(text) for text in texts):  # postcodes such as 01234
         return
     numeric = plain | [
-        bool(_SPELLED_NUMBER.fullmatch(text)) and not _TEXT_DATE.fullmatch(text) for text in texts
+        bool(_SPELLED_NUMBER.fullmatch(text)) and not _DOTTED_CODE.fullmatch(text) for text in texts
     ]
     if numeric.mean() > 0.5 or counts[numeric].sum() > counts.sum() / 2:
         raise ValueError(

@@ -174,7 +174,9 @@ def test_sparse_equals_dense_beside_a_column_of_timestamps(cls, p):
     X, y = table(p=p)
     X[X < 52] = 0
     X[:, 0] = table(seed=1)[0][:, 0] + 1.7e9
-    assert_close(result(make(cls), sparse.csr_array(X), y), result(make(cls), X, y), 1e-5)
+    # At its default tol, the solver's two routes stop 1e-4 apart with or without the offset.
+    model = make(cls, tol=1e-10) if cls.__name__ == "LogisticLasso" else make(cls)
+    assert_close(result(model, sparse.csr_array(X), y), result(model, X, y), 1e-5)
 
 
 @over()

@@ -115,3 +115,19 @@ def test_task(y, task):
 def test_a_quantity_read_as_text_is_refused():
     with pytest.raises(ValueError, match="y is text"):
         read_target([f"{i},5" for i in range(50)], 50)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_iso_dates_in_text_are_times(frame):
+    cells = ["1970-01-02", None, "1970-01-01 00:01:00", "1970-01-01T02:00+01:00"]
+    table = read_table(frame({"day": cells}))
+    np.testing.assert_array_equal(table.values[:, 0], [86400, NAN, 60, 3600])
+    assert read_table(frame({"day": cells}), ["day"]).values[0, 0] == 2
+
+
+@pytest.mark.parametrize(
+    "cells", [["01/02/2024", "1.3.2024"], ["soon", "2024-01-02", "2024-01-03"]]
+)
+def test_other_dates_in_text_are_named(cells):
+    with pytest.raises(ValueError, match=f"'day' is dates, but '{cells[0]}'"):
+        read_table(pd.DataFrame({"day": cells}))
