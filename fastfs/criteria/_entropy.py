@@ -40,7 +40,7 @@ class Shannon(_Entropy):
 
     Nominal columns give the posteriors by cell counts, and then it is monotone. A subset with a
     numeric column takes them from each row's neighbours on range-scaled columns, in O(n^2) time,
-    corrected so that noise gives about 0. Missing values are taken as they are.
+    corrected so that noise gives about 0. Missing values are a level of their own.
 
     Parameters
     ----------
@@ -95,8 +95,13 @@ class _Uncertainty(Evaluator):
         """A column with its ties spread out, or the order of the rows would pick the neighbours."""
         column = self.data.column(j).astype(np.float64)
         if self.nominal[j]:
-            return np.where(np.isnan(column), np.nan, self.data.codes(j))
-        gaps = np.diff(np.sort(column[~np.isnan(column)]))
+            return self.data.codes(j).astype(np.float64)
+        missing = np.isnan(column)
+        if missing.any() and not missing.all():
+            # Gaps get a place of their own. Left out of distances, they would be near every row.
+            high = np.nanmax(column)
+            column[missing] = high + ((high - np.nanmin(column)) / 2 or 1)
+        gaps = np.diff(np.sort(np.nan_to_num(column, copy=False)))
         return (
             column + self.jitter * gaps[gaps > 0].min() if gaps.any() and not gaps.all() else column
         )

@@ -15,7 +15,14 @@ from sklearn.pipeline import Pipeline
 from fastfs._core import folds
 from fastfs._core.calls import Caller
 from fastfs._core.params import ESTIMATOR, FLAG, LIST, NONE, check_params, integer
-from fastfs._core.table import as_container, read_table, take_columns, take_rows
+from fastfs._core.table import (
+    Table,
+    as_container,
+    find_columns,
+    read_table,
+    take_columns,
+    take_rows,
+)
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.design import standardised
@@ -53,6 +60,11 @@ def _size_parameter(reducer: Any) -> str:
     )
 
 
+def _n_listed(reducer: Any, name: str, table: Table) -> int:
+    listed = getattr(reducer, name, None)
+    return 0 if listed is None else len(find_columns(listed, table.names, table.shape[1], name))
+
+
 @dataclass(frozen=True)
 class _Trial:
     reducer: Any
@@ -61,6 +73,7 @@ class _Trial:
     y: np.ndarray
     estimator: Any
     scorer: Any
+    shuffles: bool  # the training rows, or in a file sorted by class, ties would favour the first
     design: Any  # for the default estimator after a selector: scaled numbers, and their columns
 
     def _fit(self, size: int, train: np.ndarray) -> Any:
@@ -71,7 +84,10 @@ class _Trial:
         """One fit serves all sizes where each subset holds the smaller ones."""
         search = getattr(self.reducer, "search", None)
         if isinstance(self.reducer, SubsetSelector) and search in ("forward", "backward"):
-            history = self._fit(self.sizes[-1 if search == "forward" else 0], train).history_
+            history: dict[int, Any] = {}
+            for size in self.sizes[:: -1 if search == "forward" else 1]:
+                if size not in history:  # a fit that must keep every column passes no other size
+                    history |= self._fit(size, train).history_
             return [history[size]["subset"] for size in self.sizes]
         if isinstance(self.reducer, SelectKBest):
             scores = np.nan_to_num(self._fit(self.sizes[-1], train).scores_, nan=-np.inf)
@@ -102,8 +118,18 @@ class _Trial:
                 )
 
     def scores(self, train: np.ndarray, test: np.ndarray) -> list[float]:
+        order = np.random.default_rng(0).permutation(len(train))
+
+        def fitted(seen: Any) -> Any:
+            rows, y = (
+                (take_rows(seen, order), self.y[train[order]])
+                if self.shuffles
+                else (seen, self.y[train])
+            )
+            return clone(self.estimator).fit(rows, y)
+
         return [
-            self.scorer(clone(self.estimator).fit(seen, self.y[train]), unseen, self.y[test])
+            self.scorer(fitted(seen), unseen, self.y[test])
             for seen, unseen in self._reduced(train, test)
         ]
 
@@ -179,13 +205,16 @@ def dimension_curve(
     if sizes is None:
         most = min(p, 100, fewest - 1 if parameter.endswith("n_components") else p)
         most = min(most, target.n_classes - 1) if is_classifier(reducer) else most
-        sizes = np.geomspace(1, max(most, 1), 12).round().astype(int)
+        least = max(_n_listed(reducer, "include", table), 1)
+        most = min(most, p - _n_listed(reducer, "exclude", table))
+        sizes = np.geomspace(least, max(most, least), 12).round().astype(int)
     for size in sizes:
         integer(1).check("Each of sizes", size)
     sizes, design = np.unique(sizes), None
     if not len(sizes) or (not parameter.endswith("n_components") and sizes[-1] > p):
         raise ValueError(f"sizes must list counts from 1 to {p}.")
-    if estimator is None:
+    by_default = estimator is None
+    if by_default:
         estimator = (KNeighborsClassifier if target.n_classes else KNeighborsRegressor)(
             min(5, fewest)
         )
@@ -201,6 +230,7 @@ def dimension_curve(
         target.labels,
         estimator,
         scorer,
+        by_default,
         design,
     )
     results = np.array(Caller(n_jobs, verbose).map(trial.scores, outer + inner))

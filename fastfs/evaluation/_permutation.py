@@ -35,6 +35,18 @@ def _scores(selector: Any, X: Any, y: np.ndarray, order: np.ndarray) -> np.ndarr
     raise TypeError(f"{selector!r} gives no score for each column.")
 
 
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    """Each column's scores in units of their spread over the shuffles."""
+    spreads = scores.std(axis=0)
+    varies = spreads > 1e-7 * abs(scores).max(axis=0)
+    # Beside a column's own run of zeros, any blip is as far out as a perfect score. So columns
+    # that mostly score 0 share one spread.
+    spiky = varies & (np.mean(scores == 0, axis=0) > 0.5)
+    if spiky.any():
+        spreads[spiky] = np.sqrt(np.mean(spreads[spiky] ** 2))
+    return (scores - scores.mean(axis=0)) / np.where(varies, spreads, np.inf)
+
+
 def permutation_test(
     selector: Any,
     X: Any,
@@ -95,13 +107,11 @@ def permutation_test(
             )
         )
     # The true labels count as one of the shuffles, which keeps the test exact.
-    finite = np.nan_to_num(scores, posinf=1e100, neginf=-1e100)
-    spreads = finite.std(axis=0)
-    standard = (finite - finite.mean(axis=0)) / np.where(
-        spreads > 1e-7 * abs(finite).max(axis=0), spreads, np.inf
-    )
+    standard = _standardised(np.nan_to_num(scores, posinf=1e100, neginf=-1e100))
     observed, varies = standard[0] - 1e-6, standard.any(axis=0)
     pooled, largest = np.sort(standard[:, varies], axis=None), np.sort(standard.max(axis=1))
     pvalues = np.where(varies, 1 - np.searchsorted(pooled, observed) / max(len(pooled), 1), 1.0)
     familywise = np.where(varies, 1 - np.searchsorted(largest, observed) / len(largest), 1.0)
-    return PermutationTest(scores[0], pvalues, stats.false_discovery_control(pvalues), familywise)
+    qvalues = pvalues.copy()  # a column that no shuffle moves is no test
+    qvalues[varies] = stats.false_discovery_control(pvalues[varies])
+    return PermutationTest(scores[0], pvalues, qvalues, familywise)

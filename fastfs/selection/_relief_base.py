@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastfs._core.chunks import CHUNK_CELLS
+from fastfs._core.notices import warn
 from fastfs._core.params import COUNT_OR_FRACTION, NONE, is_integer, resolve_count
 from fastfs._core.table import Table
 from fastfs._core.target import Target, read_target
@@ -77,10 +79,35 @@ class ReliefBase(ScoringSelector):
         blank = blank_columns(profile)
         scores[blank] = 0.0
         self.task_, self.discrete_features_ = target.task, profile.nominal
+        undecided = not scores.any() and np.count_nonzero(~blank) > 1
+        merits = self._score_alone(table, target, profile) if undecided else scores
         self._keep_best(
-            table, scores, np.lexsort((-scores, blank)), self._count_wanted(len(scores))
+            table, scores, np.lexsort((-merits, blank)), self._count_wanted(len(scores))
         )
         return self
+
+    def _score_alone(self, table: Table, y: Target, profile: Profile) -> np.ndarray:
+        # Imported here, as the criteria would slow every start-up for this rare case.
+        from fastfs.criteria._per_column import information_gain
+
+        message = (
+            "Every column scores 0, as when each row's neighbours are all copies of it. "
+            "The columns are ranked by information gain instead."
+        )
+        warn(message, UserWarning, stacklevel=3)
+        X, labels = table.values, y.labels
+        if table.is_lazy:  # a sample is all that may be collected
+            n, p = table.shape
+            rows = np.sort(np.random.default_rng(0).choice(n, min(n, CHUNK_CELLS // p), False))
+            X, labels = np.asarray(X[rows]), labels[rows]
+        return information_gain(
+            X,
+            labels,
+            discretize="split",
+            discrete_features=profile.nominal,
+            task=y.task,
+            n_jobs=self._workers.n_jobs,
+        )
 
     def _read_problem(self, X: Any, y: Any) -> tuple[Table, Target, np.ndarray | None]:
         table = self._start_fit(X)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, sparse, stats
 from sklearn.feature_selection import SelectKBest, f_classif
 
-from fastfs import criteria, fisher_score, information_gain, separability
+from fastfs import SubsetSelector, criteria, fisher_score, information_gain, separability
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
@@ -271,3 +271,16 @@ def test_a_rare_flag_does_not_outrank_a_real_column(name, rng):
     y = np.arange(100) % 2
     evaluator = bind(name, np.column_stack([np.arange(100) == 0, rng.normal(y)]), y)
     assert evaluator.score([0]) < evaluator.score([1]) / 5
+
+
+@pytest.mark.parametrize("criterion", ["shannon", "quadratic"])
+@pytest.mark.parametrize("share", [0.01, 0.1])
+def test_gaps_cost_the_entropy_criteria_only_their_rows(criterion, share, rng):
+    X = rng.normal(size=(2000, 4))
+    y = X[:, 0] + X[:, 1] > 0
+    whole = separability(X[:, :2], y, criterion)
+    X[rng.random(X.shape) < share] = np.nan
+    complete = ~np.isnan(X[:, :2]).any(axis=1)
+    least = complete.mean() * separability(X[complete, :2], y[complete], criterion)
+    assert least < separability(X[:, :2], y, criterion) < whole + 0.01
+    assert sorted(SubsetSelector(criterion=criterion).fit(X, y).subset_) == [0, 1]

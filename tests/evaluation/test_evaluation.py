@@ -174,3 +174,30 @@ def test_default_stability_on_a_narrow_table_leaves_the_warning_filters_alone(rn
         )
     assert all(fit.get_support(indices=True).tolist() == [0, 1, 2, 3, 4] for fit in fits)
     assert warnings.filters == before
+
+
+@pytest.mark.parametrize("search", ["forward", "backward"])
+@pytest.mark.parametrize(
+    ("options", "ends"), [({}, (1, 13)), ({"include": [2, 3], "exclude": [0]}, (2, 12))]
+)
+def test_default_sizes_suit_a_subset_search(search, options, ends):
+    X, y = load_wine(return_X_y=True)
+    selector = fastfs.SubsetSelector(search=search, **options)
+    curve = fastfs.dimension_curve(selector, X, y, nested=False)
+    assert (curve.sizes[0], curve.sizes[-1]) == ends
+    alone = fastfs.dimension_curve(selector, X, y, curve.sizes[2:3], nested=False)
+    assert_allclose(alone.scores[0], curve.scores[2])
+
+
+def test_the_default_curve_survives_rows_sorted_by_class(rng):
+    X = rng.integers(0, 2, (600, 8))
+    y = rng.random(600) < np.where(X[:, 0], 0.9, 0.1)
+    order = np.argsort(y, kind="stable")
+    assert fastfs.dimension_curve(MRMR(), X[order], y[order], [1]).mean_scores[0] > 0.85
+
+
+def test_scores_that_are_mostly_zero_keep_their_power(rng):
+    X = rng.normal(size=(300, 200))
+    test = fastfs.permutation_test(fastfs.information_gain, X, X[:, 0] > 0)
+    assert np.flatnonzero(test.qvalues < 0.01).tolist() == [0]
+    assert test.familywise_pvalues[0] == pytest.approx(1 / 200)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.base import clone
 
 from fastfs import SURF, MultiSURF, Relief, ReliefF, TuRF
 from tests.reference import relief as reference
@@ -225,3 +226,15 @@ def test_watermelon_straight_from_csv(data, read_csv):
         selector = ReliefF(2).fit(melons[list(melons.columns[:-1])], melons["好瓜"])
     assert selector.get_feature_names_out().tolist() == ["编号", "纹理"]
     assert selector.discrete_features_.tolist() == [False] + [True] * 6 + [False] * 2
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("selector", [ReliefF(1), TuRF(n_features_to_select=1)])
+@pytest.mark.parametrize("task", ["classes", "quantity"])
+def test_rows_whose_neighbours_are_all_copies_still_select(selector, task, form, rng):
+    selector = clone(selector)
+    X = rng.integers(0, 2, (2000, 4))
+    y = 2 * X[:, 3] + rng.normal(size=2000)
+    with pytest.warns(UserWarning, match="copies"):
+        selector.fit(form(X), y > 1 if task == "classes" else y)
+    assert selector.get_support(indices=True).tolist() == [3]
