@@ -106,6 +106,7 @@ class Loss(ABC):
     whole = False  # every column stays in the working set, so there is nothing to check
     widest_step = 0.15  # larger drops in alpha get stepping stones
     least_growth = 64  # coordinates that may join the working set at once
+    most_share = 1.0  # with more of the coordinates in play, the working set takes them all
 
     def __init__(
         self, X: Any, weights: np.ndarray | None, fit_intercept: bool, workers: Workers

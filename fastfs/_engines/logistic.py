@@ -40,6 +40,7 @@ class Logistic(Loss):
             # Every step costs some work for each row, beside which this many columns are cheap.
             cheap = _CELLS_PER_ROW * np.prod(table.shape, dtype=float) / (table.values.nnz + 1)
             self.least_growth = max(400, int(2 * cheap))
+            self.most_share = 0.15  # their gradients cost less than solving again after a miss
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         if table.shape[1] * self.n_outputs <= self.least_growth:

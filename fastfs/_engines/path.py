@@ -67,7 +67,7 @@ class Path:
 
     def _choose(self, kept: np.ndarray, pulls: np.ndarray, bar: float) -> np.ndarray:
         """``kept``, and the coordinates that pull hardest, of those above the bar."""
-        if self._takes_all:
+        if self._takes_all or len(kept) > self.loss.most_share * len(self.usable):
             return self.usable
         pulls = pulls.copy()
         pulls[kept] = 0

@@ -336,3 +336,15 @@ def test_a_stray_label_and_a_sparse_offset_change_nothing(rng):
 def test_the_grid_goes_on_while_the_loss_falls():
     X, y = load_wine(return_X_y=True)
     assert LogisticLassoCV().fit(X, y).score(X, y) > 0.97
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_sparse_logistic_fit_with_most_columns_in_use_is_optimal(n_classes, rng):
+    X = sparse.random_array((1500, 2500), density=0.01, format="csr", random_state=rng)
+    y, alpha = rng.integers(0, n_classes, 1500), 1e-4
+    model = LogisticLasso(alpha, tol=1e-9).fit(X, y)
+    residuals = (np.eye(n_classes)[y] - model.predict_proba(X))[:, -len(model.coef_) :]
+    pulls, used = (X.T @ residuals).T / 1500, model.coef_ != 0
+    assert used.mean() > 0.15
+    assert_allclose(pulls[used], alpha * np.sign(model.coef_[used]), rtol=1e-4)
+    assert abs(pulls).max() <= alpha * (1 + 1e-4)

@@ -207,6 +207,12 @@ WORKLOADS = [
     same_class("LassoCV", "100 x 20", SMALL, 1e-3, **CV),
     logistic("500 x 20,000", partial(labelled, WIDE), 0.02, "liblinear"),
     logistic("200,003 x 10,007, sparse", partial(labelled, LONG_SPARSE), 3e-5, "liblinear"),
+    logistic(
+        "50,001 x 30,011, sparse",
+        partial(labelled, partial(scattered, 50_001, 30_011)),
+        5e-5,
+        "liblinear",
+    ),
     logistic("Prostate_GE", partial(labelled, GENES), 0.02, "liblinear"),
     logistic("BASEHOCK, sparse", partial(labelled, TEXT), 0.002, "liblinear"),
     logistic("5,000 x 100, 5 classes", partial(classes, 5000, 100, 5), 0.005, "saga"),
