@@ -1,6 +1,6 @@
 """Column names, kept at a fit and checked afterwards.
 
-scikit-learn's own check is worded the same, but before 1.9 it misses the names of polars 2 frames.
+scikit-learn's own check is worded the same, but that of 1.6 misses the names of polars 2 frames.
 """
 
 from typing import Any

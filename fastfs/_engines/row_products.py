@@ -10,7 +10,7 @@ from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.products import LEAST_PACKED, Products, cross_products
+from fastfs._engines.products import LEAST_PACKED, Products
 from fastfs._kernels.sparse_products import add_csr_times_csr
 
 _THIN_SHARE = 0.1  # of a sparse column's cells; a fuller one is quicker as a dense one
@@ -27,7 +27,8 @@ def row_products(Z: Centred, dtype: Any = np.float64) -> np.ndarray:
         if thin.any():
             return _sparse_row_products(Z, thin).astype(dtype, copy=False)
     if n * n * p < LEAST_PACKED:
-        return cross_products(Z.block(slice(None), slice(None), dtype).T, Z.workers)
+        cells = Z.block(slice(None), slice(None), dtype)
+        return cells @ cells.T
 
     def multiply(columns: slice) -> np.ndarray:
         total = Products(n, dtype)

@@ -45,7 +45,7 @@ class _Tiled:
     def __init__(
         self, block: Callable[[slice, slice], np.ndarray], n: int, keep: bool, workers: Workers
     ) -> None:
-        self.block, self.n, self.keep, self.workers = block, n, keep, workers
+        self.block, self.keep, self.workers = block, keep, workers
         self.strips = spans(n, _SIDE)
         count = len(self.strips)
         self.store = np.empty((keep * count * (count + 1) // 2, _SIDE**2))  # one, for large pages

@@ -28,12 +28,12 @@ def by_refitting(X, y):
     return (scores.max(axis=1)[:, None] >= scores[0]).mean(axis=0)
 
 
-def permutations(label, data, target=None):
+def permutations(label, data, planted, target=None):
     return Workload(
         f"199 permutations of MultiSURF, {label}",
         data,
         lambda X, y: fastfs.permutation_test(fastfs.MultiSURF(), X, y).familywise_pvalues,
-        lambda pvalues, X, y: np.mean(pvalues < 0.05),
+        lambda pvalues, X, y: -pvalues[planted].max(),
         "fast-select, refitted",
         by_refitting,
         lambda ours, theirs, *data: np.array_equal(ours < 0.05, theirs < 0.05),
@@ -55,8 +55,8 @@ def trustworthiness(n, p, target=None):
 
 
 WORKLOADS = [
-    permutations("1,600 x 20 genotypes", gametes, 50),
-    permutations("701 x 93", partial(classes, 701, 93)),
+    permutations("1,600 x 20 genotypes", gametes, slice(18, None), 50),
+    permutations("701 x 93", partial(classes, 701, 93), slice(5)),
     trustworthiness(10_000, 50, 5),
     trustworthiness(3001, 257),
 ]
