@@ -20,27 +20,27 @@ HEADER = "| Work | Peer | Peer's time | Our time | Ratio | Target | Answers |\n"
 PEER_COLD_START = COLD_START.replace("fastfs", "fast_select").replace("(5)", "(5, backend='cpu')")
 
 
-def _timed(call):
+def timed(call):
     began = time.perf_counter()
     answer = call()
     return answer if isinstance(answer, Timed) else Timed(time.perf_counter() - began, answer)
 
 
-def best_times(*calls):
+def best_times(*calls, span=0.5, pause=0.15):
     """Each call's best time, with its answer.
 
     The calls take turns for three rounds, so that a slow spell of the machine meets them all.
     A first call may compile, so it is repeated unless it takes ten seconds.
     """
-    best = [_timed(call) for call in calls]
+    best = [timed(call) for call in calls]
     for turn in range(3):
         for place, call in enumerate(calls):
             if best[place].seconds > (3 if turn else 10):
                 continue
-            time.sleep(0.15)  # BLAS and OpenMP threads of the last call spin for a while
-            end = time.perf_counter() + 0.5
+            time.sleep(pause)  # BLAS and OpenMP threads of the last call spin for a while
+            end = time.perf_counter() + span
             while time.perf_counter() < end:
-                best[place] = min(best[place], _timed(call), key=lambda timed: timed.seconds)
+                best[place] = min(best[place], timed(call), key=lambda run: run.seconds)
     return best
 
 

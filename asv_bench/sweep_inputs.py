@@ -1,0 +1,44 @@
+"""The sweep's inputs: ten forms of a generated table, and the real sets."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from benchmarks.workloads.base import DATA, classes
+from scipy import sparse
+
+# Tall and wide shapes, by how a method's cost grows with the rows.
+SHAPES = {"linear": ((26_003, 149), (281, 8009)), "quadratic": ((1733, 43), (263, 2707))}
+
+
+def forms(tall, wide):
+    (X, y), (n, p) = classes(*tall), tall
+    thinned = X * (np.random.default_rng(1).random(X.shape) < 0.1)
+    return {
+        "tiny": classes(71, 11),
+        "tall": (X, y),
+        "wide": classes(*wide),
+        "float32": (X.astype(np.float32), y),
+        "Fortran": (np.asfortranarray(X), y),
+        "integer": ((10 * X).astype(np.int16), y),
+        "frame": (pd.DataFrame(X).add_prefix("x"), y),
+        "sparse": (sparse.csr_array(thinned), y),
+        "many classes": classes(n // 4, p, 19),
+        "imbalanced": (X, (X[:, 0] + X[:, -1] > 3).astype(int)),
+    }
+
+
+@cache
+def real_sets():
+    """Each in the dtype it is stored in. Text is sparse, as people hold it."""
+    found = {}
+    for path in sorted(DATA.glob("*/*.npz")):
+        with np.load(path) as file:
+            X, y = file["X"], file["y"]
+        found[path.stem] = sparse.csr_array(X) if np.mean(X != 0) < 0.05 else X, y
+    return found
+
+
+@cache
+def inputs(growth):
+    return forms(*SHAPES[growth]) | real_sets()
