@@ -15,11 +15,13 @@ import warnings
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from compare import best_times, duration, timed
 from limits import bytes_a_second, multiply_adds_a_second
+from numba.core.event import install_recorder
 from scipy import sparse
 from sklearn.feature_selection import SelectKBest
 from sklearn.utils import check_array
@@ -28,6 +30,7 @@ from sweep_methods import METHODS
 
 ENTRIES = ["transform", "inverse_transform", "predict", "predict_proba"]
 REFUSALS = ValueError, TypeError
+LONG = 0.15  # seconds; such a call is timed once
 CLOSE = 1.5  # cases under this ratio are timed again, in turns with their peer
 
 
@@ -39,83 +42,99 @@ class Row(NamedTuple):
     cut_off: bool = False  # the peer was stopped, so the true ratio is higher
 
 
-def entries(model, X, y):
-    """Fit, and return a call for each entry."""
+def entries(model, X, y, new_rows=False):
+    """Yield each entry's name and call. The fit comes first, and must be run before the rest.
+
+    Methods that look their training rows up are given ``new_rows``.
+    """
     if not hasattr(model, "fit"):
-        return {"call": partial(model, X, y)}
-    model.fit(X, y)
-    calls = {"fit": partial(model.fit, X, y)}
-    calls |= {name: partial(getattr(model, name), X) for name in ENTRIES if hasattr(model, name)}
-    if "inverse_transform" in calls:
-        calls["inverse_transform"] = partial(model.inverse_transform, model.transform(X))
-    return calls
+        yield "call", partial(model, X, y)
+        return
+    yield "fit", partial(model.fit, X, y)
+    given = X[::-1] * np.float32(1.01) if new_rows else X
+    for entry in ENTRIES:
+        if hasattr(model, entry):
+            rows = model.transform(given) if entry == "inverse_transform" else given
+            yield entry, partial(getattr(model, entry), rows)
 
 
 def our_calls(name, label):
-    X, y = inputs(METHODS[name].growth)[label]
-    calls = entries(METHODS[name].ours(X, y), X, y)
-    # A selector's options change only its fit.
-    return dict(list(calls.items())[: 1 if "(" in name else None])
-
-
-def peer_calls(name, label, ours):
-    """The peer's calls, for those of our entries that it has."""
-    method, calls = METHODS[name], {}
+    method = METHODS[name]
     X, y = inputs(method.growth)[label]
-    if method.peer is not None:
-        given = X.toarray() if method.dense_peer and sparse.issparse(X) else X
-        with suppress(*REFUSALS):
-            calls = entries(method.peer(given, y), given, y)
-            calls[next(iter(ours))] = next(iter(calls.values()))  # a function may stand for a fit
-    if "support" in ours:
-        kept = ours["support"]
-        with suppress(*REFUSALS):
-            masked = entries(SelectKBest(lambda X, y: kept, k=kept.sum()), X, y)
-            calls |= {entry: call for entry, call in masked.items() if entry != "fit"}
-    return {entry: call for entry, call in calls.items() if entry in ours}
+    calls = entries(method.ours(X, y), X, y, method.width is None)
+    return islice(calls, 1 if "(" in name else None)  # the options swept change only the fit
+
+
+def peer_calls(name, label, wanted, support):
+    """The peer's calls for the ``wanted`` entries. A selector's columns are its ``support``."""
+    method = METHODS[name]
+    X, y = inputs(method.growth)[label]
+    given = X.toarray() if method.dense_peer and sparse.issparse(X) else X
+    if method.peer is not None and (peer := method.peer(given, y)) is not None:
+        calls = entries(peer, given, y, method.width is None)
+        yield wanted[0], next(calls)[1]  # a function may stand for a fit
+        if support is None:
+            yield from ((entry, call) for entry, call in calls if entry in wanted)
+    if support is not None and len(wanted) > 1:
+        masked = SelectKBest(lambda X, y: support, k=support.sum()).fit(X, y)
+        yield from islice(entries(masked, X, y), 1, None)
 
 
 def screen(call):
-    """The best time of a few quick calls, and the cores that it kept busy."""
-    best, end = (np.inf, 0), time.perf_counter() + 0.03
-    for _ in range(20):
+    """The best time of a few quick calls, or of one long one, and the cores that it kept busy."""
+    best, began = (np.inf, 0), time.perf_counter()
+    for turn in range(12):
         used = time.process_time()
         seconds = timed(call).seconds
         best = min(best, (seconds, (time.process_time() - used) / seconds))
-        if time.perf_counter() > end:
+        if time.perf_counter() - began > (0.02 if turn else LONG):
             break
     return best
 
 
 @cache
 def warm_up(name):
-    for call in peer_calls(name, "tiny", {"fit": None}).values():
+    for _, call in peer_calls(name, "tiny", ["fit"], None):
         call()
 
 
 def time_ours(name, label):
-    calls = our_calls(name, label)
-    if "call" in calls:
-        calls["call"]()
-    found = {entry: (*screen(call), limit(name, label, entry, call)) for entry, call in calls.items()}
-    model = getattr(calls.get("fit", calls.get("call")).func, "__self__", None)
-    return found | ({"support": model.support_} if len(found) > 1 and hasattr(model, "support_") else {})
+    """Per entry: the time, the cores and the limit. Also a selector's columns."""
+    found, support = {}, None
+    for entry, call in our_calls(name, label):
+        with install_recorder("numba:compiler_lock") as compiling:
+            best = screen(call)
+        # A first call may load or compile kernels, or learn a pre-image.
+        if best[0] > LONG and (compiling.buffer or entry == "inverse_transform"):
+            best = screen(call)
+        found[entry] = *best, limit(name, label, entry, call)
+        support = getattr(getattr(call.func, "__self__", None), "support_", None)
+    return found, support
 
 
-def time_peer(name, label, ours, patience):
+def time_peer(name, label, wanted, support, patience):
     warm_up(name)
-    signal.setitimer(signal.ITIMER_REAL, patience)  # this ends the process, even in compiled code
-    calls, times = peer_calls(name, label, ours), {}
-    for entry, call in calls.items():
-        with suppress(*REFUSALS):
+    times = {}
+    with suppress(*REFUSALS):
+        for entry, call in peer_calls(name, label, wanted, support):
+            # The alarm ends the process, even inside compiled code.
+            signal.setitimer(signal.ITIMER_REAL, patience * (entry == wanted[0]))
             times[entry] = screen(call)[0]
-        signal.setitimer(signal.ITIMER_REAL, 0)
+            signal.setitimer(signal.ITIMER_REAL, 0)
     signal.setitimer(signal.ITIMER_REAL, 0)
     return times
 
 
-def time_in_turns(name, label, ours, close):
-    mine, theirs = our_calls(name, label), peer_calls(name, label, ours)
+def time_in_turns(name, label, wanted, support, close):
+    def fitted(calls):
+        first, fit = next(calls)
+        fit()
+        found = {first: fit}
+        with suppress(*REFUSALS):
+            found.update(calls)
+        return found
+
+    mine, theirs = fitted(our_calls(name, label)), fitted(peer_calls(name, label, wanted, support))
     quick = {"span": 0.01, "pause": 0.03}
     return {e: [t.seconds for t in best_times(mine[e], theirs[e], **quick)] for e in close}
 
@@ -165,17 +184,17 @@ def sweep(name, labels, run, run_peer):
         except REFUSALS as refusal:
             print(f"{name}, {label}: {refusal}", file=sys.stderr)
     time.sleep(0.1)
-    for label, ours in found.items():
-        first = next(iter(ours))
-        patience, cut_off = max(min(40 * ours[first][0], 2), 8 * ours[first][0], 0.5), False
+    for label, (ours, support) in found.items():
+        first, asked = next(iter(ours)), (name, label, list(ours), support)
+        patience, cut_off = max(5 * ours[first][0], 0.7), False
         try:
-            theirs = run_peer(time_peer, name, label, ours, patience)
+            theirs = run_peer(time_peer, *asked, patience)
         except BrokenProcessPool:
-            theirs, cut_off = {first: patience / 2}, True  # it had to run twice
+            theirs, cut_off = {first: patience}, True
         pairs = {entry: (ours[entry][0], seconds) for entry, seconds in theirs.items()}
         if close := [entry for entry, (mine, peers) in pairs.items() if peers < CLOSE * mine]:
-            pairs |= run_peer(time_in_turns, name, label, ours, close)
-        for entry in ours.keys() - {"support"}:
+            pairs |= run_peer(time_in_turns, *asked, close)
+        for entry in ours:
             (seconds, cores, least), case = ours[entry], f"{name}, {label}, {entry}"
             if entry in pairs:
                 seconds, peers = pairs[entry]
@@ -186,7 +205,9 @@ def sweep(name, labels, run, run_peer):
 
 def print_table(rows, heading, shown):
     if rows:
-        print(f"\n{len(rows):,} cases, with a median of {shown(np.median([r[0] for r in rows]))}.\n")
+        print(
+            f"\n{len(rows):,} cases, with a median of {shown(np.median([r[0] for r in rows]))}.\n"
+        )
         print(f"| Case | Our time | Cores busy | {heading} |\n" + "|---" * 4 + "|")
     for row in sorted(rows):
         ratio = "over " * row.cut_off + shown(row.ratio)

@@ -122,9 +122,9 @@ def random_subsets(X, y):
 
 def mrmr_peer(X, y):
     if X.shape[0] * X.shape[1] ** 2 > 2e7:
-        raise ValueError("It scores every pair of columns, which would take too long.")
-    bins = np.asarray(X > X.mean(axis=0), int)
-    return lambda X, y: search.by_fast_select(bins, y.astype(int), 5)
+        return None  # it scores every pair of columns, which would take too long
+    bins = preprocessing.KBinsDiscretizer(encode="ordinal")
+    return lambda X, y: search.by_fast_select(bins.fit_transform(X).astype(int), y.astype(int), 5)
 
 
 def grid_search(X, y):
@@ -132,8 +132,12 @@ def grid_search(X, y):
     GridSearchCV(steps, {"pca__n_components": [1, 2, 5]}, refit=False).fit(X, y)
 
 
-def first_row(X):
-    return X[[0]].toarray()[0] if sparse.issparse(X) else np.asarray(X)[0]
+def from_first_row(function):
+    def make(X, y):
+        x = X[[0]].toarray()[0] if sparse.issparse(X) else np.asarray(X)[0]
+        return lambda X, y: function(x, X)
+
+    return make
 
 
 def embedded(function):
@@ -160,8 +164,8 @@ def manifold_method(ours, peer, **options):
 
 STATISTICS = {
     "point_to_set_distance": Method(
-        lambda X, y: lambda X, y, x=first_row(X): fastfs.point_to_set_distance(x, X),
-        lambda X, y: lambda X, y, x=first_row(X): cdist([x], X, "sqeuclidean").mean(),
+        from_first_row(fastfs.point_to_set_distance),
+        from_first_row(lambda x, X: cdist([x], X, "sqeuclidean").mean()),
         dense_peer=True,
     ),
     "within_class_distance": Method(called(fastfs.within_class_distance)),
@@ -177,12 +181,14 @@ STATISTICS = {
         "quadratic",
     ),
     **{
-        name: Method(
-            ours, called(linear.scatter_by_np_cov), terms=gram, most_columns=2500, dense_peer=True
-        )
-        for name, ours in [
-            ("scatter_matrices", called(fastfs.scatter_matrices)),
-            ("ClassStats", made(fastfs.ClassStats)),
+        name: Method(ours, called(peer), terms=gram, most_columns=2500, dense_peer=True)
+        for name, ours, peer in [
+            ("scatter_matrices", called(fastfs.scatter_matrices), linear.scatter_by_np_cov),
+            (
+                "ClassStats",
+                made(fastfs.ClassStats),
+                lambda X, y: [np.cov(X[y == c].T) for c in np.unique(y)],
+            ),
         ]
     },
     "separability": Method(called(fastfs.separability), terms=gram, most_columns=2500),
@@ -191,7 +197,8 @@ STATISTICS = {
         called(fastfs.information_gain), called(feature_selection.mutual_info_classif)
     ),
     "hughes_accuracy": Method(
-        called(lambda X, y: fastfs.hughes_accuracy(2 + np.arange(X.shape[1]), len(y)))
+        called(lambda X, y: fastfs.hughes_accuracy(2 + np.arange(X.shape[1]), len(y))),
+        terms=lambda n, p: 160 * n * np.log(p + 1),
     ),
 }
 SELECTORS = {

@@ -22,6 +22,19 @@ def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:
     return padded
 
 
+def stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of finite or infinite floats, by way of NumPy's faster unstable one."""
+    if len(keys) < 500:
+        return keys.argsort(kind="stable")
+    order = keys.argsort()
+    ordered = keys[order]
+    rises = ordered[1:] > ordered[:-1]
+    if rises.all():
+        return order
+    order[1:] += np.cumsum(rises) * len(keys)
+    return np.sort(order) % len(keys)
+
+
 def read_only(X: np.ndarray) -> np.ndarray:
     """A plain view, so that one compiled signature serves writable, read-only and mapped data."""
     view = X.view(np.ndarray)

@@ -55,6 +55,9 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
+        # Every clone asks for it several times, which would cost more than a small fit.
+        if "__init__" in vars(cls):
+            cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined,misc]
         if cls.__doc__:
             shared = inspect.cleandoc(cls._shared_doc)
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("$shared", shared)

@@ -15,6 +15,7 @@ from fastfs._core.chunks import is_lazy, lazy_array, reduce_rows, refuse_collect
 from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
+_RUN = 8192  # cells in a dot product that is too short to wake BLAS's threads
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,8 @@ class Table:
     def require_finite(self, allow_missing: bool = False) -> None:
         """Refuse infinity, and missing values unless they are allowed."""
         cells = self.values.data if self.is_sparse else self.values
-        with np.errstate(all="ignore"):
-            if cells.dtype.kind != "f" or np.isfinite(cells.sum()):
-                return
+        if cells.dtype.kind != "f" or _surely_finite(cells):
+            return
         if len(columns := self._columns_with(np.isinf)):
             raise ValueError(f"X has infinity in {self.describe(columns)}.")
         if not allow_missing and len(columns := self._columns_with(np.isnan)):
@@ -89,6 +89,18 @@ class Table:
             )
         entries = self.values.tocoo()
         return np.unique(entries.col[test(entries.data)])
+
+
+def _surely_finite(cells: Any) -> bool:
+    """One NaN or infinity spoils a sum. So does an overflow, which is then a false alarm."""
+    with np.errstate(all="ignore"):
+        if cells.size < _RUN or is_lazy(cells) or not cells.flags.forc:
+            return bool(np.isfinite(cells.sum()))
+    flat = cells.ravel("K")
+    runs = flat[: len(flat) // _RUN * _RUN].reshape(-1, _RUN)
+    with np.errstate(all="ignore"):
+        squares = np.vecdot(runs, runs)
+    return bool(np.isfinite(squares).all() and np.isfinite(flat[runs.size :]).all())
 
 
 def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:

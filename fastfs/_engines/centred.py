@@ -11,12 +11,19 @@ from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
-from fastfs._kernels.projection import DEPTH, ROWS, project_rows
+from fastfs._kernels.projection import DEPTH, ROWS, project_long_rows, project_rows
+from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
 THIN = 32
 _ALL = slice(None)
+
+
+def has_long_rows(X: np.ndarray, k: int) -> bool:
+    """Whether k dot products along each row are the quickest product with X."""
+    long = X.flags.c_contiguous and X.shape[1] >= 128
+    return long and k <= 2 * THIN and X.size > _CACHED_CELLS // 4
 
 
 @dataclass(frozen=True)
@@ -80,8 +87,12 @@ class Centred:
                 dtype, copy=False
             )
         out = np.empty((self.shape[0], V.shape[1]), dtype)
-        if V.shape[1] <= THIN and self.codes is None and self.X.size > _CACHED_CELLS:
-            return self._times_thin(V if self.scale is None else V * self.scale[:, None], out)
+        if self.codes is None:
+            scaled = V if self.scale is None else V * self.scale[:, None]
+            if has_long_rows(self.X, V.shape[1]):
+                return self._times_along_rows(scaled, out)
+            if V.shape[1] <= THIN and self.X.size > _CACHED_CELLS:
+                return self._times_thin(scaled, out)
         height, width = self._tile(V.shape[1])
 
         def multiply(task: slice) -> None:
@@ -106,6 +117,19 @@ class Centred:
 
         tasks = even_spans(-(-n // ROWS), min(_TASK_CELLS / p, n / 2 + ROWS) / ROWS)
         self.workers.run(multiply, tasks, self._cost(V.shape[1]))
+        return out
+
+    def _times_along_rows(self, V: np.ndarray, out: np.ndarray) -> np.ndarray:
+        (n, p), X = self.shape, read_only(self.X)
+        padded = aligned((V.shape[1] + 1, p + -p % WIDTH), float)
+        padded[0, :p], padded[1:, :p] = self.centres[0], V.T
+        self.workers.run(
+            lambda some: project_long_rows(
+                X, 4 * some.start, min(4 * some.stop, n), padded[0], padded[1:], out
+            ),
+            even_spans(-(-n // 4), min(_TASK_CELLS / p, n / 2 + 4) / 4),
+            X.size * (0.1 + X.itemsize / 40 + 0.02 * V.shape[1]),
+        )
         return out
 
     def transposed_times(self, U: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, moments
 
 WHOLE_COLUMNS = 400  # up to here the whole matrix costs no more than a few passes
+WHOLE_CELLS = 1 << 23
 _BATCH = 16  # columns that one pass over X yields at little more than the cost of one
 
 
@@ -45,12 +46,13 @@ class Covariances:
         self.scale, self.per_class = scale, per_class
         self.likely: np.ndarray = np.empty(0, np.intp)  # the columns likeliest to be wanted next
         self._cache: dict[int, np.ndarray] = {}
-        self.whole = None
+        self.whole: Any = None
+        self._spent = 0.0  # rough nanoseconds on parts of the matrices
         if found.kind == "diagonal":
             squares = found.squares if per_class else found.squares.sum(axis=0, keepdims=True)
             self.diagonals = squares * scale**2
         else:
-            self.whole = found.squares.reshape(-1, len(scale), len(scale)) * scale * scale[:, None]
+            self.whole = _scaled(found, scale)
             self.diagonals = self.whole.diagonal(axis1=1, axis2=2)
 
     def column(self, j: int) -> np.ndarray:
@@ -59,10 +61,10 @@ class Covariances:
     def expect(self, columns: Sequence[int]) -> None:
         """Compute these columns, and fill the last pass up with likely ones."""
         missing = [j for j in columns if j not in self._cache] if self.whole is None else []
-        if not missing:
-            return
         n_matrices, p = self.diagonals.shape
         batch = max(min(_BATCH // n_matrices, (1 << 22) // p), 1)
+        if not missing or self._buys_whole(-(-len(missing) // batch) * self.Z.X.size):
+            return
         spare = [j for j in self.likely.tolist() if j not in self._cache and j not in missing]
         missing += spare[: -len(missing) % batch]
         step = batch * max((1 << 22) // (batch * n_matrices * max(self.Z.shape)), 1)
@@ -75,10 +77,28 @@ class Covariances:
             self._cache.update(zip(some, np.ascontiguousarray(products), strict=True))
 
     def block(self, columns: np.ndarray) -> np.ndarray:
-        if self.whole is not None:
+        n = self.Z.shape[0]
+        if self.whole is not None or self._buys_whole(2e5 + n * (20 + 2 * len(columns))):
             return self.whole[:, columns[:, None], columns]
         if not len(columns):
             return np.empty((len(self.diagonals), 0, 0))
-        kind, scale = "per_class" if self.per_class else "pooled", self.scale[columns]
-        found = moments(self.Z.raw_columns(columns), kind, self.Z.workers, self.Z.codes)
-        return found.squares.reshape(-1, len(scale), len(scale)) * scale * scale[:, None]
+        return self._measure(self.Z.raw_columns(columns), self.scale[columns])
+
+    def _measure(self, X: Any, scale: np.ndarray) -> np.ndarray:
+        kind = "per_class" if self.per_class else "pooled"
+        return _scaled(moments(X, kind, self.Z.workers, self.Z.codes), scale)
+
+    def _buys_whole(self, cost: float) -> bool:
+        """Once the parts would have cost as much as the whole, compute the whole."""
+        (n, p), n_cells = self.Z.shape, self.diagonals.size * self.Z.shape[1]
+        self._spent += cost
+        if n_cells <= WHOLE_CELLS and self._spent > n * p * (1 + 0.01 * p) + 5 * n_cells:
+            self.whole = self._measure(self.Z.X, self.scale)
+            self._cache.clear()
+        return self.whole is not None
+
+
+def _scaled(found: Moments, scale: np.ndarray) -> np.ndarray:
+    matrices = found.squares.reshape(-1, len(scale), len(scale)) * scale
+    matrices *= scale[:, None]
+    return matrices

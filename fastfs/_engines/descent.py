@@ -13,6 +13,7 @@ from fastfs._engines.working_set import MOST_GRAM
 from fastfs._kernels.descent import ColumnSolver, GramSolver
 
 _PATIENCE = 60  # sweeps over sparse columns before exact steps are worth a dense matrix
+_TRIAL = 10  # sweeps in all, on columns that suit a matrix: about what it costs
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Quadratic:
     """A quadratic on a working set, solved on its Gram matrix or on its sparse columns.
 
     ``source`` is that matrix, or the columns. With those, the arguments from ``h`` on define the
-    matrix as ``ColumnSolver`` does. A ``rough`` one is only swept, which is not worth a matrix.
+    matrix as ``ColumnSolver`` does. A ``rough`` one starts by sweeps, as a few may do.
     """
 
     def __init__(
@@ -66,6 +67,7 @@ class Quadratic:
         self.terms = np.zeros(len(c), np.intp) if classes is None else classes, h, shares
         self.means, self.curvature = np.zeros(len(c)) if means is None else means, curvature
         self.by_columns = h is not None and (rough or not source.suit_gram)
+        self.trial = _TRIAL
         if self.by_columns:
             self.solver = ColumnSolver(
                 *source.arrays, *self.terms, self.means, curvature, *self.shared, yy
@@ -83,10 +85,12 @@ class Quadratic:
         self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> tuple[np.ndarray, float, int]:
         n_iter = 0
-        if self.by_columns and len(l1) <= MOST_GRAM and max_iter > _PATIENCE:
-            if self.solver.solve(l1, l2, tol, _PATIENCE):
+        patience = max(self.trial, 1) if self.by_columns and self.source.suit_gram else _PATIENCE
+        if self.by_columns and len(l1) <= MOST_GRAM and max_iter > patience:
+            if self.solver.solve(l1, l2, tol, patience):
+                self.trial -= self.solver.n_sweeps + 1
                 return np.array(self.solver.w), self.solver.gap, self.solver.n_sweeps
-            w, n_iter, self.by_columns = self.solver.w, _PATIENCE, False
+            w, n_iter, self.by_columns = self.solver.w, patience, False
             self.solver = GramSolver(self._gram(), *self.shared, self.solver.yy)
             self.solver.start_from(w)
         self.solver.solve(l1, l2, tol, max_iter - n_iter)

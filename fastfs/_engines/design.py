@@ -15,7 +15,12 @@ _MOST_INDICATORS = 64
 
 
 def dense_column(values: Any, j: Any) -> np.ndarray:
-    return values[:, [j]].toarray()[:, 0] if sparse.issparse(values) else values[:, j]
+    """One column of an array or a CSC matrix."""
+    if not sparse.issparse(values):
+        return values[:, j]
+    column, entries = np.zeros(values.shape[0], values.dtype), slice(*values.indptr[j : j + 2])
+    column[values.indices[entries]] = values.data[entries]
+    return column
 
 
 def with_indicators(table: Table, classes: np.ndarray, every_level: bool) -> tuple[Any, Groups]:

@@ -24,8 +24,8 @@ def fix_signs(vectors: np.ndarray) -> np.ndarray:
     return vectors
 
 
-def prefers_dense(n: int, k: int) -> bool:
-    return n <= 450 or k > n / 14
+def prefers_dense(n: int, k: int, most: int = 450) -> bool:
+    return n <= most or k > n / 14
 
 
 def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +138,12 @@ def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generato
         if attempt and abs(excess := gram - np.eye(len(rows))).max() < 1e-8:
             return rows - (excess / 2) @ rows  # gram^-1/2, to within rounding
         lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        values, turn = np.linalg.eigh(gram / lengths / lengths[:, None])
+        gram /= lengths * lengths[:, None]
+        factor, failed = linalg.lapack.dpotrf(gram, lower=True)
+        if not (attempt or failed) and factor.diagonal().min() > 0.01:  # the usual case, and quick
+            rows = (linalg.lapack.dtrtri(factor, lower=True)[0] / lengths) @ rows
+            continue
+        values, turn = np.linalg.eigh(gram)
         rows = (turn / lengths[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ rows
         if attempt and values[0] > 0.25 and lengths.min() > 0.5:
             break

@@ -22,6 +22,7 @@ from fastfs._kernels.moments import (
     add_rows,
     column_sums,
     sparse_sums,
+    squared_deviations,
 )
 from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
@@ -201,6 +202,21 @@ def moments(
     return whole[0]
 
 
+def squares_about(X: np.ndarray, centre: np.ndarray, workers: Workers) -> float:
+    """The sum of |row - centre|^2 over the rows of a dense X."""
+    by_column, centre = X.strides[0] < X.strides[1], np.array(centre, np.float64)
+    lines = read_only(X.T if by_column else X)
+    return sum(
+        workers.map(
+            lambda some: squared_deviations(
+                lines[some], centre[some] if by_column else centre, by_column
+            ),
+            spans(len(lines), _TASK_CELLS // 2 // lines.shape[1]),
+            X.size / 4,
+        )
+    )
+
+
 def _chunk_moments(
     kind: str, n_classes: int, chunk: Any, codes: Any, weights: Any, extra: Any
 ) -> Moments:
@@ -221,7 +237,7 @@ def _block_moments(source: Source, n_classes: int, kind: str, workers: Workers) 
         np.zeros(n_classes), shifts, sums, diagonals[: n_classes * (kind == "diagonal")]
     )
 
-    def products_of(some: np.ndarray) -> np.ndarray:
+    def products_of(some: np.ndarray) -> Products:
         total = Products(p)
         if p <= 200 or (p <= _POOL_COLUMNS and not workers.would_share(0.01 * len(some) * p * p)):
             panels = total.blank_chunks(DEPTH)[0]
@@ -233,21 +249,28 @@ def _block_moments(source: Source, n_classes: int, kind: str, workers: Workers) 
                 lambda part, chunks: add_rows(source, some[part], running, chunks),
                 workers,
             )
-        return total.matrix()
+        return total
+
+    def offsets() -> np.ndarray:
+        return sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
 
     with np.errstate(invalid="ignore", over="ignore"):
-        if kind == "diagonal":
-            add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
-            squares = diagonals[:, :p].copy()
-        elif kind == "pooled":
-            squares = products_of(rows)
+        if kind == "per_class":
+            squares = np.empty((n_classes, p, p))
+            for code, out in enumerate(squares):
+                total = products_of(rows[codes == code])
+                total.matrix(out, sums[code] / np.sqrt(running.weights[code] or 1))
+            means = offsets()
         else:
-            squares = np.stack([products_of(rows[codes == code]) for code in range(n_classes)])
-        offsets = sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
-        squares -= _products(kind, offsets * np.sqrt(running.weights)[:, None])
-        if not np.isfinite(squares.sum()):
+            if kind == "diagonal":
+                add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
+            squares = diagonals[:, :p].copy() if kind == "diagonal" else products_of(rows).matrix()
+            means = offsets()
+            squares -= _products(kind, means * np.sqrt(running.weights)[:, None])
+        # No product exceeds the larger of its two squares.
+        if not np.isfinite((squares if kind == "diagonal" else squares.diagonal(0, -2, -1)).sum()):
             raise OverflowError
-    return Moments(kind, running.weights, shifts[:, :p] + offsets, squares)
+    return Moments(kind, running.weights, shifts[:, :p] + means, squares)
 
 
 def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:

@@ -29,8 +29,13 @@ def as_classes(target: Target, n_bins: int | None = None) -> np.ndarray:
 
 def compact(values: np.ndarray) -> np.ndarray:
     """Codes 0, 1, ... in order of value, with NaN as the last."""
-    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 8 * len(values):
-        return (np.cumsum(np.bincount(values) > 0) - 1)[values]
+    if values.dtype.kind in "iu" and int(values.max()) - int(low := values.min()) < 8 * len(values):
+        steps = (
+            values.astype(np.intp) - low.astype(np.intp)
+            if low
+            else values.astype(np.intp, copy=False)
+        )
+        return ((np.bincount(steps) > 0).cumsum() - 1)[steps]
     return np.unique(values, return_inverse=True)[1]
 
 

@@ -15,7 +15,7 @@ from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, Planes, Sp
 from fastfs._kernels.simd import LANES
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
-_SAMPLE_ROWS = 15
+_SAMPLE_ROWS = 9
 _COARSE_RUN, _FLOAT_RUN = 16, 128
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
@@ -23,6 +23,10 @@ _COARSE_ERROR = 0.07
 
 def whole_tiles(n: int) -> int:
     return -(-n // TILE) * TILE
+
+
+def _middle(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
 @dataclass
@@ -64,16 +68,17 @@ class DenseSpace:
 
     @cached_property
     def _centre(self) -> np.ndarray:
-        """A median, so that float32 spends its digits on the bulk and not on outliers."""
-        return np.sort(self._sample, axis=0)[_SAMPLE_ROWS // 2]
+        """A median of medians, so that float32 spends its digits on the bulk, not on outliers."""
+        return _middle(*_middle(*self._sample.reshape(3, 3, len(self.scale))))
 
     @cached_property
     def _coarse_suffices(self) -> bool:
         p = len(self.scale)
         if self.squared or not 0 < p < (_COARSE_ERROR * COARSE_TOP) ** 2 / 4:
             return False
-        deviations = (self._sample - self._centre) * self.scale
-        spread = np.sqrt(np.sort((deviations**2).sum(axis=1))[_SAMPLE_ROWS // 2])
+        deviations = self._sample - self._centre
+        deviations *= self.scale
+        spread = np.sqrt(np.sort(np.vecdot(deviations, deviations))[_SAMPLE_ROWS // 2])
         return p / COARSE_TOP < _COARSE_ERROR * spread
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:

@@ -13,6 +13,7 @@ from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
 from fastfs._kernels.pair_totals import sum_exact, sum_gaps, sum_tiles
 
+_TIGHT = 1 / 16  # of a class's mean distance to all rows
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
 
@@ -33,23 +34,29 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
     return np.concatenate([np.empty(0), *workers.map(add_up, blocks, 8 * X.size)])
 
 
-def sum_distances(left: Any, right: Any, root: bool, pair_cost: float, workers: Workers) -> float:
-    """Sum the distances, or their roots, from left to right; each pair once if they are one."""
-    m, n, mirror = len(left.ids), len(right.ids), left is right
-    side = TILE * max(int(min(np.sqrt(2e7 / pair_cost), max(m, n) / 12)) // TILE, 1)
-    tasks = [
-        (i.start, i.stop, j.start, j.stop)
-        for i in spans(m, side)
-        for j in spans(n, side)
-        if not mirror or j.start >= i.start
-    ]
+def sum_distances(
+    rows: Any, root: bool, pair_cost: float, workers: Workers, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Sum the distances, or their roots, over pairs of packed rows, by the rows' sorted groups."""
+    n = len(rows.ids)
+    groups = np.zeros(n, np.intp) if groups is None else groups
+    side = min(np.sqrt(2e7 / pair_cost), max(n / 12, np.sqrt(1e5 / pair_cost)))
+    blocks = spans(n, TILE * max(int(side) // TILE, 1))
+    tasks = [(i, j) for i in blocks for j in blocks if j.start >= i.start]
+    upper = np.zeros((groups[-1] + 1,) * 2)
 
-    def add_up(bounds: tuple[int, ...]) -> float:
-        return sum_tiles(
-            left, right, bounds, mirror, root, aligned((TILE * TILE,)), np.empty(SCRATCH)
-        )
+    def add_up(task: tuple[slice, slice]) -> tuple[tuple[slice, ...], np.ndarray]:
+        i, j = task
+        place = tuple(slice(groups[some.start], groups[some.stop - 1] + 1) for some in task)
+        sums, buffers = np.zeros(upper[place].shape), (aligned((TILE * TILE,)), np.empty(SCRATCH))
+        sum_tiles(rows, (i.start, i.stop, j.start, j.stop), groups, root, *buffers, sums)
+        return place, sums
 
-    return sum(workers.map(add_up, tasks, m * n * pair_cost, label="distances"))
+    def fold(part: tuple[tuple[slice, ...], np.ndarray]) -> None:
+        upper[part[0]] += part[1]
+
+    workers.run(add_up, tasks, n * n * pair_cost, fold=fold, label="distances")
+    return upper + upper.T - np.diag(upper.diagonal())
 
 
 def mean_pair_distance(space: Space, rows: Any, workers: Workers) -> float:
@@ -63,30 +70,33 @@ def mean_pair_distance(space: Space, rows: Any, workers: Workers) -> float:
     elif n <= _FEW_ROWS:
         total = sum_exact(rows)
     else:
-        total = sum_distances(rows, rows, False, space.pair_cost, workers)
+        total = sum_distances(rows, False, space.pair_cost, workers).item()
     return total / (n * (n - 1) / 2)
 
 
 def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) -> np.ndarray:
     """Sums of distances over pairs inside each class; with ``across``, a matrix of all of them."""
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
+    members, X = np.split(order, np.cumsum(sizes)[:-1]), X.tocsr() if sparse.issparse(X) else X
 
-    def add_up(first: np.ndarray, second: np.ndarray | None) -> float:
-        # Each sum gets its own centre, or a tight class far from the rest would lose its digits.
-        rows = first if second is None else np.concatenate([first, second])
-        part = X if len(rows) == X.shape[0] and second is None else X[rows]
+    def add_up(*classes: Any) -> np.ndarray:
+        rows = np.concatenate([members[code] for code in classes])
+        part, rows = (X, rows) if len(rows) == len(codes) else (X[rows], np.arange(len(rows)))
         space, unit = euclidean_space(near_origin(part) if sparse.issparse(X) else part, workers)
-        left = space.pack(np.arange(len(first)), workers)
-        right = left if second is None else space.pack(np.arange(len(first), len(rows)), workers)
-        return unit * sum_distances(left, right, True, space.pair_cost, workers)
+        groups = np.repeat(np.arange(len(classes)), sizes[list(classes)])
+        return unit * sum_distances(
+            space.pack(rows, workers), True, space.pair_cost, workers, groups
+        )
 
-    X = X.tocsr() if sparse.issparse(X) else X
-    within = np.array([add_up(rows, None) for rows in members])
-    if not across:
-        return within
-    sums = np.diag(within)
-    for a, b in zip(*np.triu_indices(len(members), 1), strict=True):
-        sums[a, b] = sums[b, a] = add_up(members[a], members[b])
+    if not across or len(sizes) == 1:
+        sums = np.array([add_up(code).item() for code in range(len(sizes))])
+        return sums[None] if across else sums
+    sums, n_pairs = add_up(*range(len(sizes))), np.outer(sizes, sizes) / (1 + np.eye(len(sizes)))
+    # Tight classes far from the centre of all rows have lost digits, and get a centre of their own.
+    reach = sums.sum(axis=1) / n_pairs.sum(axis=1)
+    doubtful = np.triu(sums < _TIGHT * reach[:, None] * n_pairs) & (n_pairs >= 1)
+    for a, b in zip(*np.nonzero(doubtful), strict=True):
+        sums[a, b] = sums[b, a] = add_up(*sorted({a, b}))[0, -1]
     return sums
 
 

@@ -17,6 +17,7 @@ from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest
 from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
 
 _TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
+_FEW_BLOCKS = 6e5
 _LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
 
 
@@ -58,7 +59,9 @@ def search_nearest(
     few_lists = target_bytes <= 1024 or n_targets * target_bytes <= _LIST_BYTES
     batch = n_targets if few_lists else whole_tiles(_LIST_BYTES // target_bytes + 1)
     require_memory(batch * target_bytes, "The neighbour lists", "Use fewer neighbours or classes.")
-    mirror = left is right and batch == n_targets
+    # Symmetry halves the distances, but leaves a few blocks nothing to run beside each other.
+    few_blocks = n * n * pair_cost < _FEW_BLOCKS and n > 4 * TILE
+    mirror = left is right and batch == n_targets and not few_blocks
     longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
     side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)
 
@@ -82,6 +85,8 @@ def search_nearest(
         count = targets.stop - targets.start
         height = side if mirror else min(side, whole_tiles(count // 8 + 1))
         width = side * (side // height)
+        if few_blocks or (n <= 3 * TILE and mirror):
+            height, width = whole_tiles(count if mirror else (count + 1) // 2), n
         cost = count * n * pair_cost / (1 + mirror) + 2000 * len(lists.counts)
         _in_waves(collect, spans(count, height), spans(n, width), mirror, cost, workers)
         counts = lists.counts.reshape(len(sizes), padded)[:, :count]

@@ -110,6 +110,13 @@ class Coordinates:
     def take(self, rows: np.ndarray) -> "Coordinates":
         return Coordinates(self.X[rows])
 
+    def for_many_searches(self) -> "Points":
+        """A few long rows are quicker to search by their distances than to pack again and again."""
+        if len(self) > min(self.X.shape[1] / 4, 1000):
+            return self
+        with serial_blas():
+            return Distances(self.distances(self.X), np.arange(len(self)))
+
     def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
         return Index(self.X, workers).among_themselves(k)
 
@@ -118,14 +125,18 @@ class Coordinates:
 
     def as_queries(self, rows: Any) -> Any:
         """Some of the rows, in the form that new rows have."""
-        return self.X[rows]
+        return self.X if isinstance(rows, slice) and rows == slice(None) else self.X[rows]
 
     def distances(self, Q: Any) -> np.ndarray:
         thin, origin = sparse.issparse(self.X), origin_of(self.X)
-        Q, centred = sparse.csr_array(Q) if thin else dense(Q), moved_to(origin, self.X)
-        squares = squared_distances(moved_to(origin, Q), centred)
+        own, centred = Q is self.X, moved_to(origin, self.X)
+        Q = sparse.csr_array(Q) if thin else dense(Q)
+        squares = squared_distances(centred if own else moved_to(origin, Q), centred)
         # Close pairs lose their digits to the product, so they are measured directly.
-        i, j = np.nonzero(squares < 1e-6 * squared_norms(centred))
+        close = squares < 1e-6 * squared_norms(centred)
+        if own:
+            squares.flat[:: len(self) + 1] = close.flat[:: len(self) + 1] = 0
+        i, j = np.nonzero(close)
         for some in spans(len(i), (1 << 20) * len(self) // (self.X.size + 1)):
             squares[i[some], j[some]] = squared_norms(Q[i[some]] - self.X[j[some]])
         return np.sqrt(squares, out=squares)
@@ -164,6 +175,9 @@ class Distances:
 
     def take(self, rows: np.ndarray) -> "Distances":
         return Distances(self.D, self.kept[rows])
+
+    def for_many_searches(self) -> "Points":
+        return self
 
     def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
         return self.nearest(self.as_queries(slice(None)), k, workers, skip_own=True)

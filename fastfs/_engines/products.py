@@ -67,9 +67,10 @@ class Products:
         self.add_packed(len(B), pack, workers)
         return self
 
-    def matrix(self) -> np.ndarray:
-        out = np.empty((self.p, self.p), self.lower.dtype)
-        mirror(self.lower, out)
+    def matrix(self, out: Any = None, less: Any = None) -> np.ndarray:
+        """The sum, less the outer product of ``less`` with itself."""
+        out = np.empty((self.p, self.p), self.lower.dtype) if out is None else out
+        mirror(self.lower, np.zeros(self.p) if less is None else less, out)
         return out
 
 

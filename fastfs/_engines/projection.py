@@ -7,7 +7,7 @@ from scipy import sparse
 
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
-from fastfs._engines.centred import THIN, Centred
+from fastfs._engines.centred import THIN, Centred, has_long_rows
 from fastfs._engines.compressed_rows import CompressedRows
 
 _LARGE_CELLS = 1 << 21
@@ -25,7 +25,9 @@ def project(
     """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
     X, dtype = table.values, table.float_dtype
     # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
-    thin = dtype == np.float64 and 1 < directions.shape[1] <= THIN and X.size > _LARGE_CELLS
+    k = directions.shape[1]
+    thin = dtype == np.float64 and k > 1 and not table.is_sparse
+    thin = thin and (has_long_rows(X, k) or (k <= THIN and X.size > _LARGE_CELLS))
     if mild and (table.is_sparse or (X.dtype == dtype and not thin)):
         with np.errstate(invalid="ignore", over="ignore"):
             out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(

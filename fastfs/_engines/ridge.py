@@ -27,10 +27,13 @@ def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
 
 def leave_one_out(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
     """The error at each falling alpha, and a function from an alpha's place to its weights."""
-    # Eigenvalues of products are good to 1e-16 of the largest, which alpha must far exceed.
-    if alphas[-1] <= 1e-11 * loss.variances.sum():
-        return _by_svd(loss, alphas)
-    return (_errors_by_columns if loss.whole else _errors_by_rows)(loss, alphas)
+    found = (_errors_by_columns if loss.whole else _errors_by_rows)(loss, alphas)
+    return _by_svd(loss, alphas) if found is None else found
+
+
+def _is_reliable(loss: Squared, least: float) -> bool:
+    """Eigenvalues of products are good to 1e-16 of the largest, which the least must far exceed."""
+    return bool(least > 1e-11 * loss.variances.sum())
 
 
 def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +68,9 @@ def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np
         return vectors @ ((b @ vectors)[:, None] * inverses), vectors**2 @ inverses
     solutions, diagonals = np.empty((2, len(b), len(alphas)))
     for place, alpha in enumerate(alphas):
-        factor = _factor(A, alpha)[0]
+        factor, failed = _factor(A, alpha)
+        if failed:
+            return solutions, np.full_like(diagonals, np.inf)
         # NumPy's products would wake a second BLAS, whose threads then hold up SciPy's.
         solutions[:, place] = linalg.lapack.dpotrs(factor, b, lower=True)[0]
         root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
@@ -125,7 +130,9 @@ def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndar
     return w, True
 
 
-def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
+    if not _is_reliable(loss, alphas[-1]):
+        return None
     n, p = loss.Z.shape
     with threads_to_factorise(p):
         values, axes = np.linalg.eigh(loss.gram)
@@ -146,13 +153,16 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
     return np.sum(errors, axis=0), lambda best: axes @ solutions[:, best]
 
 
-def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
+def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
     products, roots = _row_products(loss)
     # The intercept's direction gets a large eigenvalue, whose small share then comes off.
     large = (products.trace() or 1) * loss.fit_intercept
     products += np.outer(large * roots, roots)
-    with threads_to_factorise(len(roots)):
+    with threads_to_factorise(len(roots)), np.errstate(all="ignore"):
         duals, diagonals = _inverse_parts(products, roots * loss.y, alphas)
+    # The inverse's trace bounds its largest eigenvalue.
+    if not (_is_reliable(loss, alphas[-1]) or _is_reliable(loss, 1 / diagonals[:, -1].sum())):
+        return None
     diagonals -= loss.fit_intercept * loss.weights[:, None] / (large + alphas)
     errors = ((duals / diagonals) ** 2).sum(axis=0)
     return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]

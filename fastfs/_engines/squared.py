@@ -65,7 +65,12 @@ class Squared(Loss):
             self.columns, taken = gather(self.Z, coordinates)
             self.left = self.shift - taken  # the part of each mean that comes off implicitly
             self.quadratic = Quadratic(
-                self.columns, *shared, self.weights[None], self.variances[coordinates], self.left
+                self.columns,
+                *shared,
+                self.weights[None],
+                self.variances[coordinates],
+                self.left,
+                rough=self.columns.matrix_is_dear,
             )
         self.quadratic.solver.start_from(spread_over(start, coordinates))
 

@@ -8,11 +8,10 @@ import numpy as np
 from scipy import linalg
 
 from fastfs._core.limits import require_memory
-from fastfs._engines.covariances import Covariances
+from fastfs._engines.covariances import WHOLE_CELLS, Covariances
 from fastfs._kernels.factor import Factor, score_subsets
 
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray]  # per subset: log dets, norms (M each) and rank
-_WHOLE_CELLS = 1 << 23
 _LAPACK_COLUMNS = 96
 _REFRESH = 2000  # drops after which the factor is rebuilt, so that rounding cannot build up
 
@@ -32,7 +31,13 @@ class Groups:
 
     @classmethod
     def singles(cls, count: int) -> "Groups":
-        return cls(np.arange(count), np.arange(count + 1))
+        return cls.of_singles(np.arange(count))
+
+    @classmethod
+    def of_singles(cls, members: np.ndarray) -> "Groups":
+        groups = cls(members, np.arange(len(members) + 1))
+        vars(groups)["all_single"] = True  # a search asks at every step
+        return groups
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -51,7 +56,7 @@ class Groups:
     def take(self, groups: Any) -> "Groups":
         groups = np.asarray(groups, np.intp)
         if self.all_single:
-            return Groups(self.members[groups], np.arange(len(groups) + 1))
+            return Groups.of_singles(self.members[groups])
         taken = Groups.of_sizes([], self.sizes[groups])
         shifts = np.repeat(self.starts[groups] - taken.starts[:-1], taken.sizes)
         return Groups(self.members[shifts + np.arange(len(shifts))], taken.starts)
@@ -59,6 +64,8 @@ class Groups:
     def of(self, outer: "Groups") -> "Groups":
         """For each of the outer groups, whose members are our groups, all their members."""
         inner = self.take(outer.members)
+        if outer.all_single:
+            return inner
         return Groups(inner.members, inner.starts[outer.starts])
 
 
@@ -91,13 +98,8 @@ class SubsetFactor:
         self._capacity = self._n_drops = 0
 
     @cached_property
-    def _whole(self) -> np.ndarray | None:
-        M, p = self.diagonals.shape
-        return (
-            self.block(np.arange(p))
-            if self.source.whole is not None and M * p * p <= _WHOLE_CELLS
-            else None
-        )
+    def _whole(self) -> np.ndarray:
+        return self.block(np.arange(self.B.shape[1]))
 
     def block(self, columns: np.ndarray) -> np.ndarray:
         size = len(columns)
@@ -200,7 +202,8 @@ class SubsetFactor:
 
     def subsets(self, subsets: Groups) -> Terms:
         """Score unrelated subsets from scratch."""
-        if subsets.sizes.max() <= _LAPACK_COLUMNS and self._whole is not None:
+        fits = self.diagonals.size * self.B.shape[1] <= WHOLE_CELLS
+        if subsets.sizes.max() <= _LAPACK_COLUMNS and fits and self.source.whole is not None:
             return score_subsets(self._whole, self.B, subsets.members, subsets.starts)
         parts = [self._afresh(subsets[s]) for s in range(len(subsets))]
         return tuple(np.concatenate(term) for term in zip(*parts, strict=True))  # type: ignore[return-value]

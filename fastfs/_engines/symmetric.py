@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastfs._core.arrays import aligned
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
 from fastfs._kernels.simd import WIDTH
 from fastfs._kernels.symmetric import add_both_products
@@ -93,7 +93,7 @@ def centred_spectrum(
     factor: float = 1.0,
 ) -> Spectrum:
     """Of ``factor`` * A, with ``block(i, j)`` = A[i, j]. ``keep`` stores the upper blocks."""
-    if prefers_dense(n, k):
+    if prefers_dense(n, k, 450 if k > 6 else 280):
         A = factor * block(slice(0, n), slice(0, n))
         means = A.mean(axis=0)
         A -= means
@@ -111,4 +111,5 @@ def centred_spectrum(
         product = factor * matrix.times(V)
         return product - _means(product)
 
-    return Spectrum(*top_by_products(centred_times, n, k, 1e-8), found[0])
+    with serial_blas():
+        return Spectrum(*top_by_products(centred_times, n, k, 1e-8), found[0])

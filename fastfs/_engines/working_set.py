@@ -26,6 +26,7 @@ _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 class DenseColumns:
     cells: np.ndarray  # (m, n)
     workers: Workers
+    matrix_is_dear = False  # beside a sweep over the columns
 
     @property
     def suit_gram(self) -> bool:
@@ -76,6 +77,10 @@ class SparseColumns:
         # Either the matrix is no larger than the columns, or its factor costs a few sweeps.
         return m <= 100 or (m <= MOST_GRAM and n_cells >= m * m * min(0.5, m / 6000))
 
+    @property
+    def matrix_is_dear(self) -> bool:
+        return len(self.arrays[0]) * len(self.arrays[2]) > 2e6
+
     def take(self, some: np.ndarray) -> "SparseColumns":
         arrays = copy_columns(*self.arrays, some, np.zeros(len(some)), self.n_rows, 0)
         return SparseColumns(arrays, self.n_rows, self.workers)
@@ -122,6 +127,16 @@ def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, n
             arrays = copy_columns(indptr, indices, data, columns, taken, n, n_ones)
             return SparseColumns(arrays, n, Z.workers), taken
     require_memory(24 * n * m, "The working set", "Use a larger alpha.")
-    cells = Z.columns(columns).T
-    cells = np.concatenate([cells, np.ones((n_ones, n))]) if n_ones else cells
+    cells = np.empty((m + n_ones, n))
+    cells[m:] = 1
+    if sparse.issparse(Z.X) or Z.X.strides[0] < Z.X.strides[1]:
+        cells[:m] = Z.columns(columns).T
+    else:  # a few rows at a time, so that the transposing stays in the cache
+        Z.workers.run(
+            lambda rows: np.subtract(
+                Z.X[rows].take(columns, axis=1).T, means[:, None], out=cells[:m, rows]
+            ),
+            spans(n, max((1 << 16) // (m + 1), 64)),
+            2 * cells.size,
+        )
     return DenseColumns(cells, Z.workers), means

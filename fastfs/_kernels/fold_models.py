@@ -59,8 +59,13 @@ def _vote(
             found += found < k
             if found == k:
                 limit = nearest[k - 1] * (1 - 1e-16) - 1e-300
+    _average(model, nearest, rows, out)
+
+
+@helper
+def _average(model: Neighbours, nearest: Any, rows: Any, out: Any) -> None:
     total = 0.0
-    for e in range(k):
+    for e in range(model.k):
         weight = 1.0
         if model.by_distance and nearest[0] == 0:
             weight = np.float64(nearest[e] == 0)
@@ -70,6 +75,13 @@ def _vote(
         total += weight
     for c in range(len(out)):
         out[c] /= total
+
+
+@kernel
+def votes_of(model: Neighbours, rows: Any, distances: Any, out: Any) -> None:
+    """Fill ``out``, which starts as zeros, from neighbours that are known already."""
+    for i in range(len(out)):
+        _average(model, distances[i], rows[i], out[i])
 
 
 @kernel

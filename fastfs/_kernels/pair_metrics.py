@@ -109,8 +109,10 @@ def _add_four(left: Panels, totals: Any, at: int, others: Any) -> Any:
 
 
 @helper
-def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarray) -> None:
-    """A few rows at a time against a panel, with the totals in registers."""
+def _numeric_tile(
+    left: Panels, right: Panels, i0: int, j0: int, n_left: int, n_right: int, tile: np.ndarray
+) -> None:
+    """A few rows at a time against a panel, with the totals in registers. Padding gets no terms."""
     n_words, zero = left.words.shape[1], splat(np.float32(0), LANES)
     for first in range(0, max(n_words, 1), left.run):
         start, stop = first * LANES, min(first + left.run, n_words) * LANES
@@ -124,7 +126,7 @@ def _numeric_tile(left: Panels, right: Panels, i0: int, j0: int, tile: np.ndarra
                     + (i * (stop - start) - start * _ROWS) // 16
                 )
                 upper = lower = (zero, zero, zero, zero)
-                for at in range(start, stop, LANES):
+                for at in range(start, stop * (i0 + i < n_left and j0 + j < n_right), LANES):
                     others = load(right.words, panel + at, LANES)
                     simd.prefetch(right.words, ahead + (at * _ROWS >> 4))
                     upper = _add_four(left, upper, row + at, others)
@@ -185,7 +187,7 @@ def _nominal_tile(left: Planes, right: Planes, i0: int, j0: int, tile: np.ndarra
 
 @fill_tile.register(DenseRows)
 def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
-    _numeric_tile(left.panels, right.panels, i0, j0, tile)
+    _numeric_tile(left.panels, right.panels, i0, j0, len(left.ids), len(right.ids), tile)
     _nominal_tile(left.planes, right.planes, i0, j0, tile)
     if left.n_whole < left.n_columns:
         compared = scratch.view(np.float32)
@@ -247,7 +249,10 @@ def sparse_diff(a: float, b: float, squared: bool) -> float:
 def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     """Start from both rows' distances to zero, and correct for the columns that they share."""
     gaps = TILE * TILE  # the second half of the scratch counts columns missing in both rows
-    for at in range(2 * gaps):
+    n_gaps = 0
+    for r in range(TILE):
+        n_gaps += item(left.n_missing, i0 + r) + item(right.n_missing, j0 + r)
+    for at in range(2 * gaps if n_gaps else gaps):
         scratch[at] = 0.0
     s, s_stop = left.tile_starts[i0 // TILE], left.tile_starts[i0 // TILE + 1]
     t, t_stop = right.tile_starts[j0 // TILE], right.tile_starts[j0 // TILE + 1]
@@ -269,6 +274,10 @@ def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     for i in range(TILE):
         shared, both_missing = scratch[i * TILE :], scratch[gaps + i * TILE :]
         norm, present = left.norms[i0 + i], left.n_columns - left.n_missing[i0 + i]
+        if not n_gaps:
+            distances = add(add(splat(norm, TILE), load(norms, 0, TILE)), load(shared, 0, TILE))
+            store(tile, i * TILE, convert(distances, np.float32))
+            continue
         for j in range(TILE):
             compared = present - n_missing[j] + both_missing[j]
             tile[i * TILE + j] = _rescale(norm + norms[j] + shared[j], compared, left.n_columns)

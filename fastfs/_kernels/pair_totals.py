@@ -12,27 +12,38 @@ from fastfs._kernels.pair_metrics import exact_distance, fill_tile
 
 @kernel
 def sum_tiles(
-    left: Any, right: Any, bounds: Any, mirror: bool, root: bool, tile: Any, scratch: Any
-) -> float:
-    """Sum a block of distances, or their roots. With ``mirror``, only those above the diagonal."""
+    rows: Any, bounds: Any, groups: Any, root: bool, tile: Any, scratch: Any, sums: Any
+) -> None:
+    """Add a block's distances above the diagonal, or their roots, to ``sums[group, group]``.
+
+    ``groups`` is sorted, and ``sums`` starts at those of the block's first row and column.
+    """
     i_start, i_stop, j_start, j_stop = bounds
-    total = 0.0
     for i0 in range(i_start, i_stop, TILE):
-        for j0 in range(max(i0, j_start) if mirror else j_start, j_stop, TILE):
-            fill_tile(left, right, i0, j0, tile, scratch)
-            n_rows, diagonal = min(TILE, i_stop - i0), mirror and i0 == j0
-            if diagonal or j0 + TILE > j_stop:
+        for j0 in range(max(i0, j_start), j_stop, TILE):
+            fill_tile(rows, rows, i0, j0, tile, scratch)
+            n_rows, theirs = min(TILE, i_stop - i0), groups[j0 : min(j0 + TILE, j_stop)]
+            if i0 == j0 or len(theirs) < TILE:
                 for i in range(n_rows):
                     for j in range(TILE):
-                        if j0 + j >= j_stop or (diagonal and j <= i):
+                        if j >= len(theirs) or (i0 == j0 and j <= i):
                             tile[i * TILE + j] = 0
-            for first in range(0, n_rows, 8):  # short float32 sums keep their digits
-                sums = zero = simd.splat(np.float32(0), TILE)
-                for i in range(first, min(first + 8, n_rows)):
-                    row = simd.maximum(simd.load(tile, i * TILE, TILE), zero)
-                    sums = simd.add(sums, simd.sqrt(row) if root else row)
-                total += simd.total(simd.convert(sums, np.float64))
-    return total
+            i = 0
+            while i < n_rows:
+                own, last = groups[i0 + i], min(i + 8, n_rows)  # short float32 sums keep digits
+                while groups[i0 + last - 1] != own:
+                    last -= 1
+                run = zero = simd.splat(np.float32(0), TILE)
+                for r in range(i, last):
+                    row = simd.maximum(simd.load(tile, r * TILE, TILE), zero)
+                    run = simd.add(run, simd.sqrt(row) if root else row)
+                i, wide, out = last, simd.convert(run, np.float64), sums[own - groups[i_start]]
+                if theirs[0] == theirs[-1]:
+                    out[theirs[0] - groups[j_start]] += simd.total(wide)
+                    continue
+                simd.store(scratch, 0, wide)
+                for j in range(len(theirs)):
+                    out[theirs[j] - groups[j_start]] += scratch[j]
 
 
 @kernel

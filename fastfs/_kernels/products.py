@@ -143,19 +143,21 @@ def pack_chunks(
 
 
 @kernel
-def mirror(lower: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` with the symmetric matrix that has this lower triangle."""
+def mirror(lower: np.ndarray, less: np.ndarray, out: np.ndarray) -> None:
+    """Fill ``out`` with the symmetric matrix that has this lower triangle, minus less less'."""
     p, width = len(out), lower.shape[2]
     for left in range(0, p, width):
         group, count = lower[left // width], min(width, p - left)
+        theirs = less[left:]
         for top in range(left, p, 64):
             bottom = min(top + 64, p)
             for i in range(top, bottom):
                 row = out[i, left : left + count]
                 for j in range(count):
-                    row[j] = group[i, j]
+                    row[j] = group[i, j] - less[i] * theirs[j]
             for j in range(count):  # second, as it overwrites what lay above the diagonal
                 first = max(top, left + j)
                 source, row = group[first:bottom, j], out[left + j, first:bottom]
+                ours = less[first:]
                 for i in range(len(row)):
-                    row[i] = source[i]
+                    row[i] = source[i] - ours[i] * theirs[j]

@@ -1,9 +1,24 @@
 """A dense table of any dtype and order, centred and multiplied by a few columns in one pass."""
 
+from typing import Any
+
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.simd import LANES, add, item, load, load_row, mul, prefetch, splat, store, sub
+from fastfs._kernels.simd import (
+    LANES,
+    WIDTH,
+    add,
+    item,
+    load,
+    load_row,
+    mul,
+    prefetch,
+    splat,
+    store,
+    sub,
+    total,
+)
 
 ROWS = LANES // 2  # two registers of float64
 DEPTH = 128
@@ -52,10 +67,74 @@ def project_rows(
                     c = add(c, mul(cells, splat(item(V, at + 2), ROWS)))
                     d = add(d, mul(cells, splat(item(V, at + 3), ROWS)))
                 at = k * ROWS
-                for total in (a, b, c, d):
-                    store(sums, at, add(load(sums, at, ROWS), total) if first else total)
+                for part in (a, b, c, d):
+                    store(sums, at, add(load(sums, at, ROWS), part) if first else part)
                     at += ROWS
         for r in range(min(ROWS, stop - top)):
             row = out[top + r]
             for k in range(len(row)):
                 row[k] = item(sums, k * ROWS + r)
+
+
+@inline
+def _add_times_four(sums: Any, cells: Any, factors: Any) -> Any:
+    return (
+        add(sums[0], mul(cells, factors[0])),
+        add(sums[1], mul(cells, factors[1])),
+        add(sums[2], mul(cells, factors[2])),
+        add(sums[3], mul(cells, factors[3])),
+    )
+
+
+@inline
+def _step(X: Any, rows: Any, j: int, spare: Any, centre: Any, VT: Any, at: Any, sums: Any) -> Any:
+    shift = load(centre, j, WIDTH)
+    factors = (
+        load(VT, at[0] + j, WIDTH),
+        load(VT, at[1] + j, WIDTH),
+        load(VT, at[2] + j, WIDTH),
+        load(VT, at[3] + j, WIDTH),
+    )
+    return (
+        _add_times_four(sums[0], sub(load_row(X, rows[0], j, WIDTH, spare), shift), factors),
+        _add_times_four(sums[1], sub(load_row(X, rows[1], j, WIDTH, spare), shift), factors),
+        _add_times_four(sums[2], sub(load_row(X, rows[2], j, WIDTH, spare), shift), factors),
+        _add_times_four(sums[3], sub(load_row(X, rows[3], j, WIDTH, spare), shift), factors),
+    )
+
+
+@inline
+def _four_rows(X: Any, rows: Any, centre: Any, VT: Any, k: int, several: bool, out: Any) -> None:
+    """Outputs from k on: four if ``several``, a constant, so that unused sums are dropped."""
+    p, last, zero = X.shape[1], len(VT) - 1, splat(0.0, WIDTH)
+    outputs = k, min(k + 1, last), min(k + 2, last), min(k + 3, last)
+    at = (
+        k * len(centre),
+        outputs[1] * len(centre),
+        outputs[2] * len(centre),
+        outputs[3] * len(centre),
+    )
+    blank = zero, zero, zero, zero
+    sums = blank, blank, blank, blank
+    for j in range(0, p - WIDTH + 1, WIDTH):
+        sums = _step(X, rows, j, None, centre, VT, at, sums)
+    if p % WIDTH:
+        sums = _step(X, rows, p - p % WIDTH, 0.0, centre, VT, at, sums)
+    for r in range(4):
+        out[rows[r], k] = total(sums[r][0])
+        if several:
+            for c in range(1, 4):
+                out[rows[r], outputs[c]] = total(sums[r][c])
+
+
+@kernel
+def project_long_rows(
+    X: np.ndarray, start: int, stop: int, centre: np.ndarray, VT: np.ndarray, out: np.ndarray
+) -> None:
+    """The same by dot products along the rows. ``centre`` and V.T are padded to whole registers."""
+    for i in range(start, stop, 4):
+        rows = i, min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
+        for k in range(0, len(VT) - 1, 4):
+            _four_rows(X, rows, centre, VT, k, True, out)
+        if len(VT) % 4 == 1:
+            _four_rows(X, rows, centre, VT, len(VT) - 1, False, out)

@@ -79,6 +79,8 @@ def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any
 
 
 def _converted(builder: Any, vector: Any, source: Any, target: Any, kind: Any) -> Any:
+    if source == target:
+        return vector
     if not isinstance(source, types.Float):
         return (builder.sitofp if source.signed else builder.uitofp)(vector, kind)
     return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(vector, kind)

@@ -11,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from fastfs._core.params import NUMBER, integer, number
 from fastfs._core.threads import spans
+from fastfs._engines.points import as_floats
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria import _metrics
 from fastfs.criteria._dataset import Dataset
@@ -106,8 +107,7 @@ def compile_wrapper(
     steps = [step for _, step in estimator.steps] if type(estimator) is Pipeline else [estimator]
     table, n_classes = data.table, data.target.n_classes
     if (
-        table.is_sparse
-        or table.text.any()
+        table.text.any()
         or table.time.any()
         or table.values.size * len(data.folds) > _MOST_FOLD_CELLS
     ):
@@ -117,6 +117,8 @@ def compile_wrapper(
         or (recipe := _recipe(steps[-1], data)) is None
     ):
         return None
+    if table.is_sparse and (len(steps) > 1 or recipe[0] is not NeighbourModel):
+        return None
     metrics = _metrics.FOR_CLASSES if n_classes else _metrics.FOR_QUANTITIES
     if (
         scoring not in metrics
@@ -125,7 +127,7 @@ def compile_wrapper(
     ):
         return None
     table.require_finite()
-    X, y, models = np.asarray(table.values, np.float64), data.target.values, []
+    X, y, models = as_floats(table.values), data.target.values, []
     for train, test in data.folds:
         X_train, X_test = X[train], X[test]
         for step in steps[:-1]:

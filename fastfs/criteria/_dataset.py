@@ -12,6 +12,7 @@ from fastfs._core.table import Table, read_table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.columns import Profile, profile_columns
+from fastfs._engines.compressed_rows import in_format
 from fastfs._engines.design import dense_column, with_indicators
 from fastfs._engines.nominal import as_classes, honest_codes
 from fastfs._engines.subset_factor import Groups
@@ -54,7 +55,12 @@ class Dataset:
 
     def column(self, j: int) -> np.ndarray:
         self.require_collected("Counting nominal columns")
-        return dense_column(self.table.values, j)
+        return dense_column(self._by_column, j)
+
+    @cached_property
+    def _by_column(self) -> Any:
+        X = self.table.values
+        return in_format(X, "csc", self.workers) if self.table.is_sparse else X
 
     def codes(self, j: Any) -> np.ndarray:
         return honest_codes(self.column(j), self.classes)

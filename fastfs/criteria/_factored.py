@@ -16,6 +16,7 @@ from fastfs.criteria._protocol import Evaluator
 
 _RIDGE = 1e-6
 _LIKELY = 32
+_MOST_RANKED = 1000  # columns; the rank of more would cost far more than a search
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Scaled:
 
     found: Moments
     scale: np.ndarray  # 0 for a constant column
+    between: np.ndarray  # a factor of the scaled Sb, with a row for each class
     source: Covariances
 
     @classmethod
@@ -33,9 +35,11 @@ class Scaled:
         )
         found = table_moments(table, kind, workers, codes)
         within = found.within if kind == "diagonal" else found.within.diagonal()
-        total = within + (found.between_factor**2).sum(axis=0)
+        between = found.between_factor
+        total = within + (between**2).sum(axis=0)
         scale = np.divide(1, np.sqrt(total), out=np.zeros(len(total)), where=total > 0)
-        return cls(found, scale, Covariances(table.values, codes, found, scale, per_class, workers))
+        source = Covariances(table.values, codes, found, scale, per_class, workers)
+        return cls(found, scale, between * scale, source)
 
     def varying(self, groups: Groups) -> Groups:
         """The groups without their constant columns, which add nothing to any score."""
@@ -46,9 +50,9 @@ class Scaled:
 
     def rank_exceeds(self, limit: float, columns: np.ndarray) -> bool:
         """Whether these columns, copies and combinations aside, are more than ``limit``."""
-        if len(columns) <= limit or len(columns) > 2 * limit + 16:
+        if len(columns) <= limit or len(columns) > min(2 * limit + 16, _MOST_RANKED):
             return len(columns) > limit
-        between = (self.found.between_factor * self.scale)[:, columns]
+        between = self.between[:, columns]
         total = (
             self.source.block(columns).sum(axis=0) / self.found.weights.sum() + between.T @ between
         )

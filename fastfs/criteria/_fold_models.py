@@ -8,16 +8,20 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, sparse, special
 
 from fastfs._core.arrays import aligned
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.moments import moments
+from fastfs._engines.neighbours import Index
+from fastfs._engines.points import dense
 from fastfs._engines.subset_factor import Groups, SubsetFactor
 from fastfs._kernels import fold_models as kernels
 from fastfs.criteria._factored import Scaled
 
+_WIDE, _WIDE_TERMS = 16, 1e7  # columns and terms from which packing tiles pays
+_SCANNED_CELLS = 1 << 22
 _LEAST_PIVOT = 1e-6  # near singularity, each solver truncates in its own way
 
 
@@ -47,44 +51,55 @@ class FoldModel(ABC):
 
 
 class NeighbourModel(FoldModel):
+    """Narrow subsets are scanned on top of their shared base. Wide ones go to the pair tiles."""
+
     def __init__(
         self, train: Any, y: Any, test: Any, n_classes: int, workers: Workers, *options: Any
     ) -> None:
-        columns = aligned(
-            (train.shape[1], -(-len(train) // kernels.STEP) * kernels.STEP), np.float64
-        )
-        columns[:, : len(train)] = train.T
-        slots, values = (y, np.ones(len(y))) if n_classes else (np.zeros(len(y), np.intp), y)
-        self.model = kernels.Neighbours(
-            columns, np.array(test.T, np.float64, order="C"), slots, values, *options
-        )
-        self.n_outputs = max(n_classes, 1)
-        self.workers = workers
-        self.cost = len(test) * (100 + 0.1 * len(train))
+        self.sides = [X.tocsc() if sparse.issparse(X) else X.T.copy().T for X in (train, test)]
+        self.votes = (y, np.ones(len(y))) if n_classes else (np.zeros(len(y), np.intp), y)
+        self.k, self.squared, self.by_distance = self.options = options
+        self.n_outputs, self.workers = max(n_classes, 1), workers
+        self.cost = test.shape[0] * (100 + 0.1 * len(y))
 
     def added(self, base: np.ndarray, groups: Groups) -> np.ndarray:
-        n_test, n_padded = self.model.test.shape[1], self.model.train.shape[1]
+        n, n_test = (X.shape[0] for X in self.sides)
+        out = np.zeros((len(groups), n_test, self.n_outputs))
+        wide = self.squared & (groups.sizes * n * n_test > _WIDE_TERMS) & (groups.sizes > _WIDE)
+        for g in np.flatnonzero(wide):
+            self._search(np.concatenate([base, groups[g]]), out[g])
+        narrow = np.flatnonzero(~wide)
+        for some in spans(len(narrow), _SCANNED_CELLS // (n * groups.sizes[narrow].max(initial=1))):
+            out[narrow[some]] = self._scan(base, groups.take(narrow[some]))
+        return out
+
+    def _scan(self, base: np.ndarray, groups: Groups) -> np.ndarray:
+        used, places = np.unique(np.concatenate([base, groups.members]), return_inverse=True)
+        train, test = (dense(X[:, used].T) for X in self.sides)
+        n_test, n_padded = test.shape[1], train.shape[1] + -train.shape[1] % kernels.STEP
+        columns = aligned((len(used), n_padded), np.float64)
+        columns[:, : train.shape[1]] = train
+        model = kernels.Neighbours(columns, np.ascontiguousarray(test), *self.votes, *self.options)
+        subsets = places[: len(base)], places[len(base) :], groups.starts
         out = np.zeros((len(groups), n_test, self.n_outputs))
 
         def predict(rows: slice) -> None:
             buffers = (
                 aligned((3, n_padded + kernels.STEP), np.float64),
-                np.empty(self.model.k + 1, np.int64),
+                np.empty(self.k + 1, np.int64),
             )
-            kernels.neighbour_outputs(
-                self.model,
-                base,
-                groups.members,
-                groups.starts,
-                rows.start,
-                rows.stop,
-                *buffers,
-                out,
-            )
+            kernels.neighbour_outputs(model, *subsets, rows.start, rows.stop, *buffers, out)
 
-        cost = self.cost * (len(groups) + (len(base) + len(groups.members)) / 2)
+        cost = self.cost * (len(groups) + len(places) / 2)
         self.workers.run(predict, spans(n_test, n_test / (4 + cost / 1e7) + 1), cost)
         return out
+
+    def _search(self, columns: np.ndarray, out: np.ndarray) -> None:
+        train, test = (X[:, columns] for X in self.sides)
+        test = test.tocsr() if sparse.issparse(test) else test
+        rows, distances = Index(train, self.workers, self.by_distance).query(test, self.k)
+        model = kernels.Neighbours(out[:0], out[:0], *self.votes, *self.options)
+        kernels.votes_of(model, rows, distances**2, out)
 
     def probabilities(self, outputs: np.ndarray) -> np.ndarray:
         return outputs

@@ -91,13 +91,10 @@ def _class_scatter(criterion: Criterion, data: Dataset) -> tuple[Scaled, Groups,
     design, columns = data.design()
     scaled = Scaled.of(design, codes, False, data.workers)
     items = scaled.varying(columns.of(data.items))
-    contrasts = np.linalg.svd(np.sqrt(scaled.found.priors)[None])[2][1:]  # Sb has rank classes - 1
-    return (
-        scaled,
-        items,
-        (contrasts @ scaled.found.between_factor * scaled.scale).T,
-        scaled.ridge(items.members),
-    )
+    # Sb has rank classes - 1: reflecting the priors' roots onto the first axis empties that row.
+    roots, factor = np.sqrt(scaled.found.priors), scaled.between
+    between = factor[1:] - roots[1:, None] / (1 + roots[0]) * factor[0]
+    return scaled, items, between.T, scaled.ridge(items.members)
 
 
 @dataclass(frozen=True)

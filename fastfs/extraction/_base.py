@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.estimator import Estimator
 from fastfs._core.table import Table, read_table
+from fastfs._engines.filling import affine_rows
 from fastfs._engines.projection import project
 
 
@@ -63,6 +64,4 @@ class LinearExtractor(Extractor):
         return project(table, self.mean_, directions, self._workers, self._mild)
 
     def _map_back(self, Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        X = Z @ rows.astype(Z.dtype, copy=False)
-        X += self.mean_.astype(X.dtype)
-        return X
+        return affine_rows(Z, rows, self.mean_, self._workers)

@@ -3,11 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
+from fastfs._core.arrays import stable_order
 from fastfs._core.params import FLAG, NONE, integer, one_of
+from fastfs._core.table import read_table
 from fastfs._engines.axes import axes_of_products, principal_axes
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs
+from fastfs._engines.filling import rescaled_columns
 from fastfs._engines.moments import table_moments
 from fastfs.extraction._base import LinearExtractor
 from fastfs.extraction._pca import count_components
@@ -102,11 +106,13 @@ class ClusteringTransform(LinearExtractor):
         # Where classes have no spread at all, the widest gaps between them come first.
         spread = np.maximum(variances, np.maximum(1e-12 * between, floor))
         tight = np.where(spread > variances, 0, variances)
-        kept = varying[np.lexsort((-between[varying], tight[varying]))][:k]
-        kept = kept if self.rotate else np.sort(kept)
+        kept = varying
+        if self.rotate or k:
+            kept = varying[stable_order(np.where(tight > 0, tight, -between)[varying])][:k]
+            kept = kept if self.rotate else np.sort(kept)
         logs = -np.log(spread[kept])
         if self.constraint == "sum":
-            self.weights_ = np.exp(logs - np.logaddexp.reduce(logs))
+            self.weights_ = special.softmax(logs)
         else:
             self.weights_ = np.exp((logs - logs.mean()) / 2)
         self.mean_, self.variances_, self.n_components_ = found.mean, tight[kept], len(kept)
@@ -126,18 +132,20 @@ class ClusteringTransform(LinearExtractor):
         table = self._read(self._new_rows(X))
         if self._axes is not None:
             return self._project(table, self.components_.T)
-        table.require_finite()
-        scale = np.zeros(self.n_features_in_)
-        scale[self._columns] = self.weights_
-        Z = Centred(table.values, self.mean_[None], self._workers, scale=scale)
-        everything = self.n_components_ == self.n_features_in_
-        return Z.block(slice(None), slice(None) if everything else self._columns, table.float_dtype)
+        steps = (
+            self._columns,
+            self.mean_[self._columns],
+            self.weights_,
+            np.zeros(self.n_components_),
+        )
+        return rescaled_columns(table, *steps, self._workers)
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """Undo the weights and the rotation. Directions left out get their mean."""
         Z = self._read_components(X)
         if self._axes is not None:
             return self._map_back(Z, (self._axes / self.weights_).T)
-        rows = np.tile(self.mean_, (len(Z), 1))
-        rows[:, self._columns] += Z / self.weights_
-        return rows.astype(Z.dtype, copy=False)
+        factors, sources = np.zeros(len(self.mean_)), np.zeros(len(self.mean_), np.intp)
+        factors[self._columns], sources[self._columns] = 1 / self.weights_, np.arange(Z.shape[1])
+        steps = sources, np.zeros(len(factors)), factors, self.mean_
+        return rescaled_columns(read_table(Z), *steps, self._workers)

@@ -71,7 +71,7 @@ class GraphEmbedding(Embedding):
         )
         warn(message, UserWarning, stacklevel=6)
         links = bridge(
-            self._points.take(members),
+            self._points if len(members) == len(rows) else self._points.take(members),
             pieces,
             least,
             Workers(self._workers.n_jobs),

@@ -15,6 +15,7 @@ from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.centred import Centred
+from fastfs._engines.filling import affine_rows
 from fastfs._engines.points import squared_distances, squared_norms
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._maps import SHAPE, principal_frame, spread_on_plane
@@ -242,9 +243,9 @@ class GTM(Extractor):
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The points of the sheet at these map coordinates."""
         Z = self._read_components(X)
-        return (self._mean + self._unit * self._basis(Z.astype(np.float64)) @ self._weights).astype(
-            Z.dtype, copy=False
-        )
+        basis, workers = self._basis(Z.astype(np.float64)), Workers(self.n_jobs)
+        rows = affine_rows(basis, self._unit * self._weights, self._mean, workers)
+        return rows.astype(Z.dtype, copy=False)
 
     @property
     def magnification_(self) -> np.ndarray:

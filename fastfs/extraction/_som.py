@@ -12,6 +12,7 @@ from fastfs._core.params import FRACTION, NONE, POSITIVE, integer, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._engines.filling import fill_rows
 from fastfs._engines.neighbours import Index
 from fastfs._engines.points import dense
 from fastfs._kernels.maps import train_online
@@ -106,23 +107,20 @@ class SOM(Extractor):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on X, an array, data frame or sparse matrix. y is ignored."""
         table = self._start(X)
-        n, squares = table.shape[0], self._grid_squares(self.grid_)
-        random = check_random_state(self.random_state)
+        n, batch = table.shape[0], self.training == "batch"
+        random = None if batch else check_random_state(self.random_state)
+        squares = self._grid_squares(self.grid_)
         with progress_bar(self.verbose, self.n_epochs, "epochs") as advance:
             first, last = self._widths
             for width in np.geomspace(last, first, self.n_epochs)[::-1]:
-                if self.training == "batch":
-                    self._batch_epoch(
-                        table.values,
-                        np.exp(np.maximum(squares / (-2 * width**2), -200))
-                        * (squares < 400 * width**2),
-                    )
+                if random is None:
+                    self._batch_epoch(table.values, squares, width)
                 else:
                     self._online(
                         table.values, random.permutation(n), squares, n * self.n_epochs / 5
                     )
                 advance()
-        if self.training == "batch":
+        if batch:
             self._n_seen = n * self.n_epochs
         self.hits_ = self._assess(table)
         return self
@@ -163,13 +161,17 @@ class SOM(Extractor):
 
     def _grid_squares(self, points: np.ndarray) -> np.ndarray:
         """Squared map distances from some points to every node."""
-        gaps = [abs(points[:, axis, None] - self.grid_[:, axis]) for axis in (0, 1)]
+        return self._map_squares(points[:, None], self.grid_)
+
+    def _map_squares(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        gaps = [first[..., axis] - second[..., axis] for axis in (0, 1)]
         if self.topology == "toroidal":
             gaps = [
                 np.minimum(gap % side, -gap % side)
                 for gap, side in zip(gaps, self.shape, strict=True)
             ]
-        return gaps[0] ** 2 + gaps[1] ** 2
+        down, across = (np.square(gap, out=gap) for gap in gaps)
+        return np.add(down, across, out=down)
 
     def _over_winners(self, X: Any, k: int, work: Any, fold: Any) -> None:
         """Call ``work(block, nodes, distances)`` on each block, with its k nearest nodes."""
@@ -181,7 +183,7 @@ class SOM(Extractor):
 
         workers.run(run, blocks, X.shape[0] * (500 + 0.01 * self.codebook_.size), fold=fold)
 
-    def _batch_epoch(self, X: Any, influence: np.ndarray) -> None:
+    def _batch_epoch(self, X: Any, squares: np.ndarray, width: float) -> None:
         n_nodes = len(self.grid_)
         totals = np.zeros((n_nodes, X.shape[1] + 1))
         centre = np.zeros(X.shape[1]) if sparse.issparse(X) else self.codebook_.mean(axis=0)
@@ -194,8 +196,11 @@ class SOM(Extractor):
             return np.column_stack([sums, np.bincount(nodes[:, 0], minlength=n_nodes)])
 
         self._over_winners(X, 1, add_up, totals.__iadd__)
+        winners = np.flatnonzero(totals[:, -1])
+        influence = squares[winners] / (-2 * width**2)
+        influence = np.exp(np.maximum(influence, -200)) * (influence > -200)
         with serial_blas():
-            totals = influence @ totals
+            totals = influence.T @ totals[winners]
         reached = totals[:, -1] > 0  # a node that no row reaches keeps its prototype
         self.codebook_[reached] = centre + totals[reached, :-1] / totals[reached, -1:]
 
@@ -218,12 +223,13 @@ class SOM(Extractor):
 
     def _measure(self, table: Table) -> tuple[float, float, np.ndarray]:
         """The quantisation error, the topographic error and the hits."""
-        squares, n_nodes = self._grid_squares(self.grid_), len(self.grid_)
+        n_nodes = len(self.grid_)
         reach = _ADJACENT if self.topology == "hexagonal" else 2 * _ADJACENT
         totals = np.zeros(n_nodes + 2)
 
         def add_up(block: Any, nodes: np.ndarray, distances: np.ndarray) -> np.ndarray:
-            torn = np.count_nonzero(squares[nodes[:, 0], nodes[:, -1]] > reach)
+            squares = self._map_squares(self.grid_[nodes[:, 0]], self.grid_[nodes[:, -1]])
+            torn = np.count_nonzero(squares > reach)
             return np.append(
                 [distances[:, 0].sum(), torn], np.bincount(nodes[:, 0], minlength=n_nodes)
             )
@@ -281,4 +287,10 @@ class SOM(Extractor):
         """The prototype of the node nearest to each pair of map coordinates."""
         Z = self._read_components(X)
         nodes = [self._grid_squares(Z[rows]).argmin(axis=1) for rows in spans(len(Z), 256)]
-        return self.codebook_.astype(Z.dtype)[np.concatenate(nodes)]
+        codebook, winners = self.codebook_.astype(Z.dtype, copy=False), np.concatenate(nodes)
+        return fill_rows(
+            (len(Z), codebook.shape[1]),
+            Z.dtype,
+            lambda rows, out: codebook.take(winners[rows], axis=0, out=out, mode="clip"),
+            Workers(self.n_jobs),
+        )

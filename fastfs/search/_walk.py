@@ -1,12 +1,15 @@
 """The state that every search shares: what may be chosen, the budget and the records."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from fastfs._core.threads import spans
 from fastfs._engines.subset_factor import Groups
@@ -23,12 +26,12 @@ class OutOfBudget(Exception):
 
 def beats(score: float, other: float) -> bool:
     """A strict gain: more than rounding."""
-    return score > other + _TIE * abs(other) if np.isfinite(other) else score > other
+    return score > other + _TIE * abs(other) if math.isfinite(other) else score > other
 
 
 def first_best(scores: np.ndarray) -> int:
-    top = scores.max()
-    return int(np.argmax(scores >= (top - _TIE * abs(top) if np.isfinite(top) else top)))
+    top = float(scores[scores.argmax()])
+    return int((scores >= (top - _TIE * abs(top) if math.isfinite(top) else top)).argmax())
 
 
 def joined(subset: Iterable[int], *items: int) -> Subset:
@@ -49,7 +52,7 @@ class Walk:
     free: np.ndarray
     smallest: int
     largest: int
-    random: np.random.RandomState
+    random_state: Any
     max_evaluations: float = np.inf
     deadline: float = np.inf
     advance: Callable[[int], Any] = lambda count: None
@@ -58,14 +61,18 @@ class Walk:
     best: dict[int, tuple[float, Subset]] = field(default_factory=dict)
     merit: dict[str, Any] = field(default_factory=dict)  # the latest candidates and their worth
 
+    @cached_property
+    def random(self) -> np.random.RandomState:
+        return check_random_state(self.random_state)
+
     @property
     def everything(self) -> Subset:
         return joined(self.forced, *self.free.tolist())
 
     def outside(self, subset: Subset) -> np.ndarray:
-        left = np.zeros(max(self.free.max(initial=0), *subset, 0) + 1, dtype=bool)
-        left[self.free], left[list(subset)] = True, False
-        return np.flatnonzero(left)
+        left = np.ones(len(self.free) + len(self.forced), dtype=bool)
+        left[[*subset, *self.forced]] = False
+        return left.nonzero()[0]
 
     def inside(self, subset: Subset) -> np.ndarray:
         return np.array([item for item in subset if item not in self.forced], np.intp)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -11,7 +12,8 @@ from fastfs._core.estimator import Estimator
 from fastfs._core.notices import warn
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
-from fastfs._core.table import Table, is_frame, read_table, take_columns
+from fastfs._core.table import Table, as_container, is_frame, read_table, take_columns
+from fastfs._engines.filling import fill_rows
 
 _DEFAULT_COUNT = 10
 
@@ -51,6 +53,32 @@ class Selector(SelectorMixin, Estimator):
         kept = take_columns(X, np.flatnonzero(self.support_))
         # scikit-learn expects arrays from a selector that was fitted on one.
         return np.asarray(kept) if self._labels is None and is_frame(X) else kept
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Put the selected columns back in their places, with zeros for the others.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_selected)
+        """
+        X = as_container(X)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        columns = np.flatnonzero(self.support_)
+        if X.shape[1] != len(columns):
+            raise ValueError(f"X has {X.shape[1]} columns, but {len(columns)} were selected.")
+        shape = X.shape[0], self.n_features_in_
+        if sparse.issparse(X):
+            X, starts = X.tocsc(copy=True), np.append(0, np.cumsum(self.support_))
+            return type(X)((X.data, X.indices, X.indptr[starts]), shape)
+        kept = np.asarray(X)
+        zero = np.zeros((), kept.dtype)
+
+        def fill(rows: slice, out: np.ndarray) -> None:
+            out[...] = zero
+            out[:, columns] = kept[rows]
+
+        return fill_rows(shape, kept.dtype, fill, self._workers)
 
     def _summarise(self, order: np.ndarray, **per_column: np.ndarray) -> Summary:
         labels = self._labels or [f"x{j}" for j in range(self.n_features_in_)]

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastfs._core import folds
+from fastfs._core.arrays import stable_order
 from fastfs._core.notices import warn
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
@@ -129,7 +130,7 @@ class LassoSelector(ScoringSelector):
                     path,
                     count,
                     _LOWEST[target.task],
-                    lambda s: np.count_nonzero(importances(s)),
+                    lambda s: len(set(owners[s.coordinates // loss.n_outputs].tolist())),
                     advance,
                 )
         warn_unless_converged([solution], path.gap_wanted)
@@ -146,23 +147,23 @@ class LassoSelector(ScoringSelector):
             )
         self.alpha_, self.n_iter_ = solution.alpha, max(solution.n_iter, 1)
         self.task_, self.discrete_features_ = target.task, table.nominal
-        self._keep_best(table, scores, np.argsort(-scores, kind="stable"), min(n_used, count or p))
+        self._keep_best(table, scores, stable_order(-scores), min(n_used, count or p))
         return self
 
 
 def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> Solution:
     """The first solution with ``count`` columns, or more if they enter at once, or the fullest."""
-    fullest, above = path.last, path.alpha_max
+    fullest, above = (n_used(path.last), path.last), path.alpha_max
     alphas = path.alpha_max * np.geomspace(1, lowest, int(-15 * np.log10(lowest)))
     for _ in range(4):
         for solution in path.follow(alphas):
             advance()
-            if n_used(solution) >= count:
+            if (used := n_used(solution)) >= count:
                 break
-            fullest, above = max(fullest, solution, key=n_used), solution.alpha
+            fullest, above = (used, solution) if used > fullest[0] else fullest, solution.alpha
         else:
-            return fullest
-        if n_used(solution) == count:
+            return fullest[1]
+        if used == count:
             break
-        fullest, alphas = solution, np.linspace(above, solution.alpha, 9)[1:]
+        fullest, alphas = (used, solution), np.linspace(above, solution.alpha, 9)[1:]
     return solution

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state
 
+from fastfs._core.arrays import stable_order
 from fastfs._core.chunks import CHUNK_CELLS
 from fastfs._core.notices import warn
 from fastfs._core.params import COUNT_OR_FRACTION, NONE, is_integer, resolve_count
@@ -82,7 +83,10 @@ class ReliefBase(ScoringSelector):
         undecided = not scores.any() and np.count_nonzero(~blank) > 1
         merits = self._score_alone(table, target, profile) if undecided else scores
         self._keep_best(
-            table, scores, np.lexsort((-merits, blank)), self._count_wanted(len(scores))
+            table,
+            scores,
+            stable_order(np.where(blank, np.inf, -merits)),
+            self._count_wanted(len(scores)),
         )
         return self
 

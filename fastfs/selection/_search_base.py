@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core import folds
@@ -100,6 +99,19 @@ class SearchSelector(Selector):
         table = self._start_fit(X)
         target, p = read_target_for(criterion, y, table.shape[0], self.task), table.shape[1]
 
+        items, forced = self._read_items(table)
+        data = Dataset(table, target, items, Workers(self._workers.n_jobs), X, groups)
+        # Excluded columns go before anything reads them, so their gaps or text do no harm.
+        return Problem(
+            table, items, data.narrowed() if len(items.members) < p else data, forced, began
+        )
+
+    def _read_items(self, table: Table) -> tuple[Groups, Subset]:
+        """The columns or groups that take part, and which of them are forced in."""
+        p = table.shape[1]
+        if self.feature_groups is None and self.include is None and self.exclude is None:
+            return Groups.singles(p), ()
+
         def columns_of(wanted: Any, param: str) -> np.ndarray:
             return find_columns(() if wanted is None else wanted, table.names, p, param)
 
@@ -124,17 +136,12 @@ class SearchSelector(Selector):
             )
         if len(barred) == len(items):
             raise ValueError("exclude leaves no column.")
-
-        # Excluded columns go before anything reads them, so their gaps or text do no harm.
         items = items.take(np.setdiff1d(np.arange(len(items)), barred))
-        data = Dataset(table, target, items, Workers(self._workers.n_jobs), X, groups)
-        if len(barred):
-            data = data.narrowed()
-        forced = forced - np.searchsorted(barred, forced)
-        return Problem(table, items, data, tuple(forced.tolist()), began)
+        return items, tuple((forced - np.searchsorted(barred, forced)).tolist())
 
     def _start_walk(self, problem: Problem, evaluator: Evaluator) -> Walk:
-        forced, free = problem.forced, np.delete(np.arange(len(problem.items)), problem.forced)
+        forced, free = problem.forced, np.arange(len(problem.items))
+        free = np.delete(free, forced) if forced else free
         total, wanted = len(forced) + len(free), self.n_features_to_select
         smallest, largest = max(len(forced), 1), total
         if wanted is not None and not isinstance(wanted, str):
@@ -154,14 +161,13 @@ class SearchSelector(Selector):
             smallest = max(low, smallest)
         # One evaluation is held back, to score a subset if the budget runs out short of the size.
         budget = np.inf if self.max_evaluations is None else self.max_evaluations - 1
-        random = check_random_state(self.random_state)
         return Walk(
             evaluator,
             forced,
             free,
             smallest,
             largest,
-            random,
+            self.random_state,
             budget,
             problem.began + (self.max_time or np.inf),
         )

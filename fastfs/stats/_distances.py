@@ -1,15 +1,17 @@
 """Distances from points to sets, within classes and between them."""
 
+import math
 from typing import Any
 
 import numpy as np
 from narwhals.dependencies import is_pandas_like_series
 from scipy import sparse
+from scipy.spatial.distance import pdist, squareform
 
 from fastfs._core.params import check_params, one_of
 from fastfs._core.table import Table, column_names, is_frame, read_table
 from fastfs._core.threads import Workers
-from fastfs._engines.moments import table_moments
+from fastfs._engines.moments import squares_about, table_moments
 from fastfs._engines.origin import moved_to
 from fastfs._engines.pair_sums import euclidean_sums, manhattan_sums
 from fastfs.stats._class_stats import read_classes
@@ -53,6 +55,10 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     labelled = names not in (None, list(range(queries.shape[1])))
     if labelled and is_frame(points) and names != column_names(points):
         raise ValueError("x and points must have the same column names, in the same order.")
+    if single and not (members.is_sparse or queries.is_sparse):
+        total = squares_about(members.values, queries.values[0], Workers())
+        if np.isfinite(total):
+            return math.sqrt(total / members.shape[0])
     queries.require_finite()
     found = table_moments(members, "diagonal", Workers())
     if queries.is_sparse:
@@ -138,7 +144,7 @@ def _mean_distances(X: Any, y: Any, metric: str, n_jobs: int | None, across: boo
         traces = found.squares.sum(axis=1)
         within_sums = sizes * traces
         if across:
-            gaps = np.array([((found.means - mean) ** 2).sum(axis=1) for mean in found.means])
+            gaps = squareform(pdist(found.means, "sqeuclidean"))
             sums = gaps * np.outer(sizes, sizes) + np.outer(traces, sizes) + np.outer(sizes, traces)
     else:
         table.require_finite()

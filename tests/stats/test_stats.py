@@ -111,7 +111,7 @@ def test_within_class_distance_is_twice_the_trace_by_the_pair_kernel(rng):
     X = rng.normal(size=(1000, 23))
     space, unit = euclidean_space(X, Workers())
     rows = space.pack(np.arange(1000), Workers())
-    by_pairs = unit**2 * sum_distances(rows, rows, False, space.pair_cost, Workers()) / (500 * 999)
+    by_pairs = unit**2 * sum_distances(rows, False, space.pair_cost, Workers()).item() / (500 * 999)
     assert by_pairs == pytest.approx(2 * np.cov(X.T).trace()) == within_class_distance(X)
 
 
