@@ -31,7 +31,7 @@ from sweep_methods import METHODS
 ENTRIES = ["transform", "inverse_transform", "predict", "predict_proba"]
 REFUSALS = ValueError, TypeError
 LONG = 0.15  # seconds; such a call is timed once
-CLOSE = 1.5  # cases under this ratio are timed again, in turns with their peer
+CLOSE = 1.15  # cases under this ratio are timed again, in turns with their peer
 
 
 class Row(NamedTuple):
@@ -135,7 +135,7 @@ def time_in_turns(name, label, wanted, support, close):
         return found
 
     mine, theirs = fitted(our_calls(name, label)), fitted(peer_calls(name, label, wanted, support))
-    quick = {"span": 0.01, "pause": 0.03}
+    quick = {"span": 0.01, "pause": 0.11}
     return {e: [t.seconds for t in best_times(mine[e], theirs[e], **quick)] for e in close}
 
 
@@ -193,7 +193,8 @@ def sweep(name, labels, run, run_peer):
             theirs, cut_off = {first: patience}, True
         pairs = {entry: (ours[entry][0], seconds) for entry, seconds in theirs.items()}
         if close := [entry for entry, (mine, peers) in pairs.items() if peers < CLOSE * mine]:
-            pairs |= run_peer(time_in_turns, *asked, close)
+            again = run_peer(time_in_turns, *asked, close)
+            pairs |= {entry: np.minimum(pairs[entry], again[entry]) for entry in close}
         for entry in ours:
             (seconds, cores, least), case = ours[entry], f"{name}, {label}, {entry}"
             if entry in pairs:

@@ -9,9 +9,10 @@ from fastfs._core.arrays import read_only
 from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.compressed_rows import in_format
-from fastfs._kernels.columns import rescale
+from fastfs._kernels.filling import combine_rows, rescale, spread
 
-_BLOCK_BYTES, _TASK_BLOCKS = 1 << 19, 8
+_BLOCK_BYTES, _TASK_BLOCKS = 1 << 21, 2
+_FEW_ROWS = 12  # with more terms to a cell, BLAS is quicker
 
 
 def fill_rows(
@@ -30,24 +31,39 @@ def fill_rows(
         for rows in blocks[some]:
             fill(rows, out[rows])
 
-    cost = out.nbytes * (0.08 + 0.003 * depth)
+    cost = out.nbytes * (0.02 + 0.003 * depth) + out.size / 8
     tasks = spans(len(blocks), min(_TASK_BLOCKS, (len(blocks) + 1) // 2))
     workers.run(run, tasks, cost, blas=depth > 0 and len(tasks) > 1)
     return out
 
 
 def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Workers) -> np.ndarray:
-    """``Z @ rows + mean`` in Z's dtype, with the mean as one more term of the product."""
-    if mean.any():
-        Z, rows = np.column_stack([Z, np.ones(len(Z), Z.dtype)]), np.vstack([rows, mean])
-    rows = np.ascontiguousarray(rows, Z.dtype)
+    """``Z @ rows + mean``, in Z's dtype."""
+    shape, few = (len(Z), len(mean)), len(rows) <= _FEW_ROWS
+    rows, mean = np.array(rows, Z.dtype, order="C"), mean.astype(Z.dtype)
+    if few and len(mean) >= 16:
+        Z = read_only(np.ascontiguousarray(Z))
+        return fill_rows(
+            shape, Z.dtype, lambda some, out: combine_rows(Z[some], rows, mean, out), workers
+        )
+
+    def fill(some: slice, out: np.ndarray) -> None:
+        np.matmul(Z[some], rows, out=out)
+        out += mean
+
+    return fill_rows(shape, Z.dtype, fill, workers, len(rows))
+
+
+def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:
+    """A table of zeros with X in these columns."""
+    if X.dtype.kind not in "biuf" or X.itemsize > 8 or len(X) * width < _BLOCK_BYTES // 64:
+        out = np.zeros((len(X), width), X.dtype)
+        out[:, columns] = X
+        return out
+    bits = read_only(X).view(f"u{X.itemsize}")
     return fill_rows(
-        (len(Z), len(mean)),
-        Z.dtype,
-        lambda some, out: np.matmul(Z[some], rows, out=out),
-        workers,
-        len(rows),
-    )
+        (len(X), width), bits.dtype, lambda rows, out: spread(bits[rows], columns, out), workers
+    ).view(X.dtype)
 
 
 def rescaled_columns(

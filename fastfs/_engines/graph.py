@@ -43,7 +43,7 @@ def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> 
     Rounds go on until one piece is left (Boruvka). One link would hold a piece so loosely that a
     spectral method would shrink it to a point; ask for one only where lengths alone matter.
     """
-    found, points = [NO_LINKS], points.for_many_searches()
+    found = [NO_LINKS]
     while pieces.max() > 0:
         ends, lengths = np.zeros(len(pieces), np.intp), np.full(len(pieces), np.inf)
         for bit in range(int(pieces.max()).bit_length()):  # any two pieces differ in some bit

@@ -70,7 +70,7 @@ def best_pairs(
         rows, some = task
         room = (rows.stop - rows.start) * (some.stop - some.start) * LANES
         buffers = (
-            aligned(((n_cells + 1) * LANES,)),
+            *aligned((2, (n_cells + 1) * LANES)),
             np.empty((3, n_cells)),
             np.empty((room, 2), np.intp),
             np.empty(room),
@@ -85,7 +85,7 @@ def best_pairs(
             float(len(classes)),
             *buffers,
         )
-        places, statistics = buffers[2][:found], buffers[3][:found].copy()
+        places, statistics = buffers[3][:found], buffers[4][:found].copy()
         freedom = dof[panels.n_levels[places[:, 0]], panels.n_levels[places[:, 1]]]
         return Pairs(
             np.sort(columns[places], axis=1), statistics, freedom, log_tail(statistics, freedom)
@@ -104,11 +104,14 @@ def best_pairs(
                     special.chdtri(dof, max(np.exp(best.log_p[-1]), 1e-300)) * (1 - 1e-6) - 1e-6
                 )
 
-    pair_cost = 10 + 0.1 * n_cells + 0.003 * len(classes) * len(free)
+    pair_cost = 10 + 0.5 * n_cells + 0.003 * len(classes) * len(free)
     width = max(int(min(_TASK_PAIRS * 8, 2e7 / pair_cost)) // (256 * LANES), 1)
+    # The bar rises between tasks, so the first ones are short.
+    first = [4, 8, 16, 32, 64, 128] * (n_pairs > 4 * count)
+    tops = np.unique(np.minimum([0, *first, *range(256, len(columns) + 256, 256)], len(columns)))
     tasks = [
         (rows, some)
-        for rows in spans(len(columns), 256)
+        for rows in map(slice, tops[:-1].tolist(), tops[1:].tolist())
         for some in spans(len(panels.words), width)
         if some.stop * LANES > rows.start + 1
     ]

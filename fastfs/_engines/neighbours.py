@@ -1,6 +1,7 @@
-"""Exact Euclidean neighbours: by a KD-tree in few dimensions, else by the pair tiles."""
+"""Exact Euclidean neighbours: by a KD-tree, by products of a few long rows, or by pair tiles."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.spatial import KDTree
 
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_major
+from fastfs._engines.long_rows import are_few_and_long, least_in_rows, squares_between
 from fastfs._engines.pair_space import DenseSpace, euclidean_space
 from fastfs._engines.pair_tiles import nearest_reference, search_nearest
 from fastfs._kernels.graphs import sort_by_distance
@@ -22,6 +24,11 @@ def _suits_tree(X: Any) -> bool:
     return not sparse.issparse(X) and X.shape[0] > 250 * 2.0 ** min(X.shape[1], 60)
 
 
+def _nearest_of(squares: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    rows, least = least_in_rows(squares, k)
+    return rows, np.sqrt(least)
+
+
 class Index:
     """Rows made ready for searching. Results are (rows, distances), nearest first."""
 
@@ -30,15 +37,25 @@ class Index:
         self.measure = measure
         self.X, self.workers = X, workers
         self.tree: Any = None
+        self.long = are_few_and_long(X)
         if _suits_tree(X):
             self.tree = KDTree(X, balanced_tree=False)
-        else:
+        elif not self.long:
             self.space, self.unit = euclidean_space(X, workers)
             self.rows = self.space.pack(np.arange(X.shape[0]), workers)
+
+    @cached_property
+    def squares(self) -> np.ndarray:
+        """Between all the rows, if they are ``long``."""
+        return squares_between(self.X, self.X, self.workers)
 
     def among_themselves(self, k: int) -> tuple[np.ndarray, np.ndarray]:
         """Each row's k nearest other rows."""
         n = self.X.shape[0]
+        if self.long:
+            squares = self.squares.copy()
+            np.fill_diagonal(squares, np.inf)
+            return _nearest_of(squares, k)
         if self.tree is None:
             return self._search(self.rows, self.rows, np.arange(n), k)
         order = self.tree.indices  # neighbouring queries then visit the same leaves
@@ -59,6 +76,15 @@ class Index:
             parts = self.workers.map(
                 look_up, spans(Q.shape[0], 4096), 200.0 * Q.shape[0] * k, label="neighbours"
             )
+        elif self.long:
+            blocks = (Q[some] for some in spans(Q.shape[0], max((1 << 23) // Q.shape[1], 256)))
+            parts = [
+                _nearest_of(
+                    squares_between(B.toarray() if sparse.issparse(B) else B, self.X, self.workers),
+                    k,
+                )
+                for B in blocks
+            ]
         else:
             height = (
                 min(_QUERY_ROWS, max((1 << 23) // Q.shape[1], 256))

@@ -25,7 +25,7 @@ def whole_tiles(n: int) -> int:
     return -(-n // TILE) * TILE
 
 
-def _middle(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+def middle(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
     return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
@@ -69,7 +69,7 @@ class DenseSpace:
     @cached_property
     def _centre(self) -> np.ndarray:
         """A median of medians, so that float32 spends its digits on the bulk, not on outliers."""
-        return _middle(*_middle(*self._sample.reshape(3, 3, len(self.scale))))
+        return middle(*middle(*self._sample.reshape(3, 3, len(self.scale))))
 
     @cached_property
     def _coarse_suffices(self) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.arrays import aligned
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._engines.long_rows import are_few_and_long, squares_between
 from fastfs._engines.origin import near_origin
 from fastfs._engines.pair_space import DenseSpace, Space, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
@@ -78,6 +79,13 @@ def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) ->
     """Sums of distances over pairs inside each class; with ``across``, a matrix of all of them."""
     sizes, order = np.bincount(codes), np.argsort(codes, kind="stable")
     members, X = np.split(order, np.cumsum(sizes)[:-1]), X.tocsr() if sparse.issparse(X) else X
+
+    if are_few_and_long(X):
+        belongs = np.eye(len(sizes))[codes]
+        with serial_blas():
+            sums = belongs.T @ np.sqrt(squares_between(X, X, workers)) @ belongs
+        sums = (sums + sums.T) / (2 + 2 * np.eye(len(sizes)))
+        return sums if across else sums.diagonal()
 
     def add_up(*classes: Any) -> np.ndarray:
         rows = np.concatenate([members[code] for code in classes])

@@ -1,6 +1,7 @@
 """Training rows as the nonlinear methods need them: as coordinates, or as given distances."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import sparse
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._engines.long_rows import are_few_and_long, least_in_rows, squares_between
 from fastfs._engines.neighbours import Index
 from fastfs._engines.origin import moved_to, origin_of
 from fastfs._kernels import graphs
@@ -102,20 +104,23 @@ class Coordinates:
     def __len__(self) -> int:
         return self.X.shape[0]
 
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        return hash_rows(self.X)
+
     def twins(self) -> np.ndarray:
         """For each row, the first row that is identical to it."""
-        _, firsts, places = np.unique(hash_rows(self.X), return_index=True, return_inverse=True)
+        _, firsts, places = np.unique(self.hashes, return_index=True, return_inverse=True)
         return firsts[places]
 
     def take(self, rows: np.ndarray) -> "Coordinates":
         return Coordinates(self.X[rows])
 
-    def for_many_searches(self) -> "Points":
-        """A few long rows are quicker to search by their distances than to pack again and again."""
-        if len(self) > min(self.X.shape[1] / 4, 1000):
+    def for_many_searches(self, workers: Workers) -> "Points":
+        """Few long rows are searched by their distances, which are then found once."""
+        if not are_few_and_long(self.X):
             return self
-        with serial_blas():
-            return Distances(self.distances(self.X), np.arange(len(self)))
+        return Distances(self.distances(self.X, workers), np.arange(len(self)))
 
     def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
         return Index(self.X, workers).among_themselves(k)
@@ -127,7 +132,9 @@ class Coordinates:
         """Some of the rows, in the form that new rows have."""
         return self.X if isinstance(rows, slice) and rows == slice(None) else self.X[rows]
 
-    def distances(self, Q: Any) -> np.ndarray:
+    def distances(self, Q: Any, workers: Workers) -> np.ndarray:
+        if are_few_and_long(self.X):
+            return np.sqrt(squares_between(dense(Q), self.X, workers))
         thin, origin = sparse.issparse(self.X), origin_of(self.X)
         own, centred = Q is self.X, moved_to(origin, self.X)
         Q = sparse.csr_array(Q) if thin else dense(Q)
@@ -173,10 +180,14 @@ class Distances:
             firsts = firsts[firsts]
         return firsts
 
+    @cached_property
+    def hashes(self) -> np.ndarray:
+        return hash_rows(self.D)
+
     def take(self, rows: np.ndarray) -> "Distances":
         return Distances(self.D, self.kept[rows])
 
-    def for_many_searches(self) -> "Points":
+    def for_many_searches(self, workers: Workers) -> "Points":
         return self
 
     def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
@@ -186,14 +197,10 @@ class Distances:
         self, Q: Any, k: int, workers: Workers, skip_own: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         def pick(some: slice) -> tuple[np.ndarray, np.ndarray]:
-            block = self.distances(Q[some])
+            block = Q[some].take(self.kept, axis=1)
             if skip_own:
                 np.fill_diagonal(block[:, some], np.inf)
-            rows = np.sort(np.argpartition(block, k - 1, axis=1)[:, :k], axis=1)
-            rows = np.take_along_axis(
-                rows, np.take_along_axis(block, rows, 1).argsort(axis=1, kind="stable"), 1
-            )
-            return rows, np.take_along_axis(block, rows, 1)
+            return least_in_rows(block, k)
 
         rows, distances = map(
             np.concatenate,
@@ -204,7 +211,7 @@ class Distances:
     def as_queries(self, rows: Any) -> np.ndarray:
         return self.D[rows] if len(self.kept) == len(self.D) else self.D[self.kept[rows]]
 
-    def distances(self, Q: np.ndarray) -> np.ndarray:
+    def distances(self, Q: np.ndarray, workers: Workers) -> np.ndarray:
         return Q.take(self.kept, axis=1)
 
     def local_grams(self, Q: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -38,7 +38,9 @@ class Products:
     ) -> None:
         """``pack(rows, chunks)`` supplies the rows. Threads share the columns of the one sum."""
         few = self.p <= 1024 and not workers.would_share(n_rows * self.p**2 / 100)  # stay in cache
-        height = DEPTH * (1 if few else max(_PACKED_CELLS // (DEPTH * self.p), 4))
+        height = DEPTH * (
+            max(512 // self.p, 1) if few else max(_PACKED_CELLS // (DEPTH * self.p), 4)
+        )
         chunks, n_groups = self.blank_chunks(min(n_rows, height)), len(self.lower)
         for rows in spans(n_rows, height):
             pack(rows, chunks)
@@ -60,7 +62,7 @@ class Products:
         def pack(rows: slice, chunks: np.ndarray) -> None:
             workers.run(
                 lambda some: pack_chunks(B, shifts, rows.start, some.start, some.stop, chunks),
-                spans(rows.stop - rows.start, DEPTH),
+                spans(rows.stop - rows.start, DEPTH * max(512 // self.p, 1)),
                 (rows.stop - rows.start) * self.p,
             )
 

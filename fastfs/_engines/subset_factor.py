@@ -26,7 +26,7 @@ class Groups:
     @classmethod
     def of_sizes(cls, members: Any, sizes: Any) -> "Groups":
         starts = np.zeros(len(sizes) + 1, np.intp)
-        np.cumsum(sizes, out=starts[1:])
+        np.add.accumulate(np.asarray(sizes, np.intp), out=starts[1:])
         return cls(np.asarray(members, np.intp), starts)
 
     @classmethod
@@ -57,9 +57,10 @@ class Groups:
         groups = np.asarray(groups, np.intp)
         if self.all_single:
             return Groups.of_singles(self.members[groups])
-        taken = Groups.of_sizes([], self.sizes[groups])
-        shifts = np.repeat(self.starts[groups] - taken.starts[:-1], taken.sizes)
-        return Groups(self.members[shifts + np.arange(len(shifts))], taken.starts)
+        sizes, starts = self.sizes[groups], np.zeros(len(groups) + 1, np.intp)
+        np.add.accumulate(sizes, out=starts[1:])
+        shifts = (self.starts[groups] - starts[:-1]).repeat(sizes)
+        return Groups(self.members[shifts + np.arange(len(shifts))], starts)
 
     def of(self, outer: "Groups") -> "Groups":
         """For each of the outer groups, whose members are our groups, all their members."""
@@ -164,7 +165,7 @@ class SubsetFactor:
     def additions(self, columns: np.ndarray, candidates: Groups) -> Terms:
         self.move_to(columns)
         blocks = [np.empty(0)]
-        for group in () if candidates.all_single else np.flatnonzero(candidates.sizes > 1):
+        for group in (candidates.starts[1:] - candidates.starts[:-1] > 1).nonzero()[0]:
             key = candidates[group].tobytes()
             if key not in self._blocks:
                 self._blocks[key] = self.block(candidates[group]).ravel()

@@ -12,7 +12,8 @@ import numpy as np
 from fastfs._core.jit import helper, kernel
 
 FLOOR = 1e-13
-_STEPS = 30  # of golden-section search: s to 1e-6, and so the maximum to 1e-12
+_NEAR = 5e-7  # s to within this gives the maximum to 1e-12
+_STEPS, _GOLDEN = 60, 0.381966
 
 
 class Basis(NamedTuple):
@@ -49,17 +50,32 @@ def _terms(s: float, basis: Basis, u: Any, v: Any, own: Any, sign: int) -> tuple
 
 @kernel
 def maximise(basis: Basis, U: Any, V: Any, own: Any, sign: int, out: Any) -> None:
-    ratio = (np.sqrt(5.0) - 1) / 2
+    """By parabolas through the three best points, or golden sections where those stall (Brent)."""
     for c in range(len(out)):
-        at_zero = _terms(0.0, basis, U[c], V[c], own[c], sign)[1]
-        at_one = _terms(1.0, basis, U[c], V[c], own[c], sign)[1]
-        low, high, best_s, best = 0.0, 1.0, ratio, -np.inf
-        for step in range(_STEPS):
-            s = low + high - best_s if step else ratio
-            form, log_det = _terms(s, basis, U[c], V[c], own[c], sign)
-            value = (s * (1 - s) * form + log_det - (1 - s) * at_zero - s * at_one) / 2
-            if value > best:
-                best, best_s, s = value, s, best_s
-            if step:
-                low, high = (s, high) if s < best_s else (low, s)
-        out[c] = max(best, 0.0)
+        u, v, alone = U[c], V[c], own[c]
+        at_zero = _terms(0.0, basis, u, v, alone, sign)[1]
+        at_one = _terms(1.0, basis, u, v, alone, sign)[1]
+        low, high, s, step, earlier = 0.0, 1.0, 0.5, 1.0, 1.0
+        best, second, third = (0.0, 0.0), (1.0, 0.0), (1.0, 0.0)  # as (s, distance)
+        for turn in range(_STEPS):
+            form, log_det = _terms(s, basis, u, v, alone, sign)
+            point = s, (s * (1 - s) * form + log_det - (1 - s) * at_zero - s * at_one) / 2
+            if point[1] >= best[1] or not turn:
+                if turn:
+                    low, high = (best[0], high) if s > best[0] else (low, best[0])
+                best, second, third = point, best, second
+            else:
+                low, high = (s, high) if s < best[0] else (low, s)
+                second, third = (point, second) if point[1] >= second[1] else (second, point)
+            if high - low < 4 * _NEAR:
+                break
+            a, b = best[0] - second[0], best[0] - third[0]
+            p, q = a * (best[1] - third[1]), b * (best[1] - second[1])
+            guess = (b * q - a * p) / (2 * (p - q))
+            room = high - best[0] if 2 * best[0] < low + high else low - best[0]
+            if abs(guess) < abs(earlier) / 2 and low + _NEAR < best[0] + guess < high - _NEAR:
+                step, earlier = guess, step
+            else:
+                step, earlier = _GOLDEN * room, room
+            s = best[0] + (step if abs(step) > _NEAR else np.copysign(_NEAR, room))
+        out[c] = max(best[1], 0.0)

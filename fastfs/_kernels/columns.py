@@ -1,9 +1,8 @@
-"""Passes over the columns of a row-major array: ranges, levels, codes and new scales."""
+"""Passes over the columns of a row-major array: ranges, levels and codes."""
 
 import numpy as np
 
 from fastfs._core.jit import kernel
-from fastfs._kernels.simd import WIDTH, add, convert, load, load_row, mul, store, sub
 
 MISSING_CODE = 255
 
@@ -38,17 +37,3 @@ def code_three_levels(
             off[j] |= inner & (abs(value - 0.5 * (low[j] + high[j])) > slack[j])
             code = 2 if inner else (1 if value > low[j] else 0)
             codes[i, j] = code if value == value else MISSING_CODE
-
-
-@kernel
-def rescale(
-    X: np.ndarray, less: np.ndarray, times: np.ndarray, plus: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(X.shape[0]):
-        for j in range(0, X.shape[1] - WIDTH + 1, WIDTH):
-            cells = mul(
-                sub(load_row(X, i, j, WIDTH, None), load(less, j, WIDTH)), load(times, j, WIDTH)
-            )
-            store(out, i * X.shape[1] + j, convert(add(cells, load(plus, j, WIDTH)), out.dtype))
-        for j in range(X.shape[1] // WIDTH * WIDTH, X.shape[1]):
-            out[i, j] = (X[i, j] - less[j]) * times[j] + plus[j]

@@ -12,6 +12,8 @@ from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.simd import LANES, add, div, item, load, mul, splat, store, sub, view
 
+_ROUNDS = 6  # of fitting in all lanes at once, to rule pairs out
+
 
 class Panels(NamedTuple):
     words: np.ndarray  # (panels, levels, words, LANES) uint32
@@ -80,6 +82,45 @@ def _bound(tables: Any, ours: Any, theirs: Any, A: int, B: int, C: int, n: float
     return add(deviance, mul(two, sub(mass, splat(np.float32(n), LANES))))
 
 
+@inline
+def _margins(A: int, B: int, C: int) -> Any:
+    """Per two-way margin: the count and step of its terms, and of its outer and inner index."""
+    return (C, 1, A, B * C, B, C), (B, C, A, B * C, C, 1), (A, B * C, B, C, C, 1)
+
+
+@helper
+def _refit(tables: Any, fitted: Any, A: int, B: int, C: int) -> None:
+    """A round of proportional fitting in every lane. The bound follows the cells in ``fitted``.
+
+    It is as in ``_bound``, with ln x taken as 2 ln sqrt(x), which is tighter in sparse tables.
+    """
+    zero, tiny = splat(np.float32(0), LANES), splat(np.float32(1e-12), LANES)
+    for count, step, n_outer, outer, n_inner, inner in _margins(A, B, C):
+        for u in range(n_outer):
+            for v in range(n_inner):
+                first, want, have = u * outer + v * inner, zero, tiny
+                for e in range(first, first + count * step, step):
+                    want, have = add(want, _at(tables, e)), add(have, _at(fitted, e))
+                factor = div(want, have)
+                for e in range(first, first + count * step, step):
+                    store(fitted, e * LANES, mul(_at(fitted, e), factor))
+    one, two = splat(np.float32(1), LANES), splat(np.float32(2), LANES)
+    deviance = zero
+    for e in range(A * B * C):
+        seen = _at(tables, e)
+        x = simd.sqrt(div(seen, add(_at(fitted, e), tiny)))
+        above = mul(mul(seen, sub(x, one)), add(x, splat(np.float32(5), LANES)))
+        deviance = add(deviance, div(above, add(add(x, x), one)))
+    store(fitted, A * B * C * LANES, mul(two, deviance))
+
+
+@inline
+def _lanes_reaching(bounds: Any, bar: float) -> int:
+    return ~simd.bits(simd.less(load(bounds, 0, LANES), splat(np.float32(bar), LANES))) & (
+        (1 << LANES) - 1
+    )
+
+
 @helper
 def _deviance(seen: Any, fitted: Any, A: int, B: int, C: int, needed: float) -> float:
     """The likelihood-ratio statistic, by iterative proportional fitting.
@@ -88,13 +129,9 @@ def _deviance(seen: Any, fitted: Any, A: int, B: int, C: int, needed: float) -> 
     """
     for e in range(A * B * C):
         fitted[e] = 1.0
-    previous = np.inf
-    for _ in range(500):
-        for count, step, n_outer, outer, n_inner, inner in (
-            (C, 1, A, B * C, B, C),
-            (B, C, A, B * C, C, 1),
-            (A, B * C, B, C, C, 1),
-        ):
+    previous = deviance = np.inf
+    for turn in range(1, 513):
+        for count, step, n_outer, outer, n_inner, inner in _margins(A, B, C):
             for u in range(n_outer):
                 for v in range(n_inner):
                     first, want, have = u * outer + v * inner, 0.0, 0.0
@@ -104,6 +141,8 @@ def _deviance(seen: Any, fitted: Any, A: int, B: int, C: int, needed: float) -> 
                     factor = want / have if want > 0 else 0.0
                     for e in range(count):
                         fitted[np.uint64(first + e * step)] *= factor
+        if turn > 4 and turn & (turn - 1) and turn & 31:  # the logarithms cost more than a round
+            continue
         deviance = 0.0
         for e in range(A * B * C):
             if seen[e] > 0:
@@ -124,6 +163,7 @@ def scan_pairs(
     needed: Any,
     n: float,
     tables: Any,
+    fitted: Any,
     cells: Any,
     pairs: Any,
     statistics: Any,
@@ -147,8 +187,15 @@ def scan_pairs(
                     ours[a * C + c] = shares[0, i // LANES, a, c, i % LANES]
             bound = _bound(tables, ours, shares[1, panel], A, B, C, n)
             store(bounds, 0, bound)
-            least = splat(np.float32(needed[A, panels.n_levels[j0]]) - slack, LANES)
-            passing = ~simd.bits(simd.less(bound, least)) & ((1 << LANES) - 1)
+            least = needed[A, panels.n_levels[j0]]
+            passing = _lanes_reaching(bounds, least - slack)
+            for turn in range(_ROUNDS if least > 0 else 0):
+                if simd.count_bits(passing) < (2 if turn < 2 else 1):
+                    break
+                for e in range(0 if turn else A * B * C):
+                    store(fitted, e * LANES, splat(np.float32(1), LANES))
+                _refit(tables, fitted, A, B, C)
+                passing &= _lanes_reaching(fitted[A * B * C * LANES :], least - 16 * slack)
             while passing:
                 lane = simd.lowest_bit(passing)
                 passing &= passing - 1

@@ -1,5 +1,7 @@
 """Tiles of a symmetric matrix: their squared distances, and their products with a thin block."""
 
+from typing import Any
+
 import numpy as np
 
 from fastfs._core.jit import kernel
@@ -46,3 +48,17 @@ def add_both_products(
             for total in (s0, s1, s2, s3):
                 store(own_out, at, add(load(own_out, at, WIDTH), total))
                 at += k
+
+
+@kernel
+def measure_close(
+    A: Any, B: Any, own_bars: Any, bars: Any, start: int, stop: int, squares: Any
+) -> None:
+    """Measure directly the squares that lie under their rows' bars, as products lose them."""
+    for i in range(start, stop):
+        for j in range(len(B)):
+            if squares[i, j] < own_bars[i] + bars[j]:
+                total = 0.0
+                for f in range(A.shape[1]):
+                    total += (np.float64(A[i, f]) - np.float64(B[j, f])) ** 2
+                squares[i, j] = total

@@ -9,9 +9,10 @@ from fastfs._core.params import check_params, integer
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers, spans
+from fastfs._engines.long_rows import are_few_and_long
 from fastfs._engines.neighbours import Index
 from fastfs._engines.origin import near_origin
-from fastfs._engines.points import as_floats, dense, squared_norms
+from fastfs._engines.points import as_floats, block_products, squared_norms
 from fastfs._kernels.graphs import excess_ranks
 
 
@@ -25,20 +26,31 @@ def _read(X: Any) -> Any:
     table = read_table(X)
     table.require_numbers()
     table.require_finite()
-    return near_origin(as_floats(table.values))
+    return table.values if are_few_and_long(table.values) else near_origin(as_floats(table.values))
 
 
-def _kept(X: Any, neighbours: np.ndarray, workers: Workers) -> float:
+def _kept(index: Index, neighbours: np.ndarray, workers: Workers) -> float:
     """1 less the scaled sum of how far beyond k these neighbours rank in X."""
-    n, k = neighbours.shape
-    halves = squared_norms(X) / 2
-    columns = X.T.tocsr() if sparse.issparse(X) else np.ascontiguousarray(X.T)
+    (n, k), X = neighbours.shape, index.X
+    if index.long:  # any products that give these distances will do
+        halves = index.squares[0] / 2
+    else:
+        halves = squared_norms(X) / 2
+        columns = X.tocsc() if sparse.issparse(X) else X
 
     def add_up(rows: slice) -> float:
-        return excess_ranks(dense(X[rows] @ columns), halves, rows.start, neighbours[rows])
+        if index.long:
+            products = halves[rows, None] + halves - index.squares[rows] / 2
+        else:
+            products = block_products(X[rows], columns)
+        return excess_ranks(products, halves, rows.start, neighbours[rows])
 
     blocks = spans(n, np.clip((1 << 19) // n, 8, 256))
-    excess = sum(workers.map(add_up, blocks, n * n * (1 + 0.02 * min(X.shape[1], 1000)), blas=True))
+    excess = sum(
+        workers.map(
+            add_up, blocks, n * n * (1 + 0.02 * min(X.shape[1], 1000) * (not index.long)), blas=True
+        )
+    )
     return 1 - 2 * excess / (n * k * (2 * n - 3 * k - 1))
 
 
@@ -81,6 +93,7 @@ def embedding_quality(
     if n_neighbors >= n / 2:
         raise ValueError(f"n_neighbors={n_neighbors} must be less than half of the {n} rows.")
     classes = None if y is None else read_target(y, n, "classes").values
-    in_X, in_Z = (Index(rows, workers).among_themselves(n_neighbors)[0] for rows in (X, Z))
+    X, Z = Index(X, workers, measure=False), Index(Z, workers)
+    in_X, in_Z = (index.among_themselves(n_neighbors)[0] for index in (X, Z))
     accuracy = None if classes is None else float(np.mean(classes[in_Z[:, 0]] == classes))
     return EmbeddingQuality(_kept(X, in_Z, workers), _kept(Z, in_X, workers), accuracy)

@@ -67,11 +67,10 @@ class Embedding(Extractor):
             )
         self._check(table, True)
         X = as_floats(table.values, copy=not self._precomputed)
-        self.embedding_ = self._embed(
-            Distances(X, np.arange(len(X))) if self._precomputed else Coordinates(X), **options
-        )
+        points = Distances(X, np.arange(len(X))) if self._precomputed else Coordinates(X)
+        self.embedding_ = self._embed(points, **options)
         self.n_components_, self._dtype = self.embedding_.shape[1], np.dtype(table.float_dtype).name
-        self._remember(X)
+        self._remember(points)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
@@ -84,8 +83,8 @@ class Embedding(Extractor):
         else:
             table.require_finite()
 
-    def _remember(self, X: Any) -> None:
-        hashes = hash_rows(X) if self._looks_up else np.empty(0, np.uint64)
+    def _remember(self, points: Points) -> None:
+        hashes = points.hashes if self._looks_up else np.empty(0, np.uint64)
         self._hashes, self._hashed_rows = np.unique(hashes, return_index=True)
 
     _looks_up = True  # False where the formula for new rows reproduces the training rows

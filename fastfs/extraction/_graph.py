@@ -38,7 +38,8 @@ class GraphEmbedding(Embedding):
         self._points = points if len(firsts) == len(twins) else points.take(firsts)
         self._k = min(self.n_neighbors, len(firsts) - 1)
         self._check_size(len(firsts))
-        self._nodes = self._embed_graph(*self._points.neighbours(self._k, self._workers))
+        nodes = self._points.for_many_searches(self._workers)
+        self._nodes = self._embed_graph(nodes, *nodes.neighbours(self._k, self._workers))
         if isinstance(self._points, Distances):  # the caller may change theirs
             self._points = Distances(
                 self._points.D.copy() if self._keeps_distances else np.empty((0, 0)), firsts
@@ -51,12 +52,16 @@ class GraphEmbedding(Embedding):
         """Refuse, before the neighbour search, what would not fit."""
 
     @abstractmethod
-    def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray: ...
+    def _embed_graph(
+        self, nodes: Points, rows: np.ndarray, distances: np.ndarray
+    ) -> np.ndarray: ...
 
     @abstractmethod
     def _extend(self, Q: Any, rows: np.ndarray, distances: np.ndarray) -> np.ndarray: ...
 
-    def _bridges(self, rows: np.ndarray, least: int, closed_only: bool = False) -> Links:
+    def _bridges(
+        self, nodes: Points, rows: np.ndarray, least: int, closed_only: bool = False
+    ) -> Links:
         """Links between the graph's pieces, or between the groups that no link leads out of."""
         graph = directed(rows, np.ones(rows.shape))
         _, pieces = connected_components(graph, connection="strong" if closed_only else "weak")
@@ -71,7 +76,7 @@ class GraphEmbedding(Embedding):
         )
         warn(message, UserWarning, stacklevel=6)
         links = bridge(
-            self._points if len(members) == len(rows) else self._points.take(members),
+            nodes if len(members) == len(rows) else nodes.take(members),
             pieces,
             least,
             Workers(self._workers.n_jobs),
@@ -156,9 +161,9 @@ class Isomap(GraphEmbedding):
             8 * n * (self.n_landmarks_ or 0), "The paths from the landmarks", "Lower n_landmarks."
         )
 
-    def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    def _embed_graph(self, nodes: Points, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         # One link keeps a piece its size, and more could cut a corner.
-        bridges, landmarks = self._bridges(rows, 1), self._landmarks
+        bridges, landmarks = self._bridges(nodes, rows, 1), self._landmarks
         graph = undirected(rows, distances + 1e-300, bridges, bridges.lengths + 1e-300)
         if landmarks is None:
             D = shortest_paths(graph, None, self._workers)
@@ -254,9 +259,9 @@ class LaplacianEigenmaps(GraphEmbedding):
             return np.ones(distances.shape)
         return np.maximum(np.exp(-self._gamma * distances**2), 1e-12 if self.gamma else 0.01)
 
-    def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    def _embed_graph(self, nodes: Points, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         self._gamma = self.gamma or 1 / np.mean(distances**2)
-        bridges, weights = self._bridges(rows, max(self._k, 2)), self._weigh(distances)
+        bridges, weights = self._bridges(nodes, rows, max(self._k, 2)), self._weigh(distances)
         W = undirected(rows, weights, bridges, np.full(len(bridges.starts), weights.mean()))
         roots = np.sqrt(W.sum(axis=1))
         normalised = W.copy()

@@ -266,8 +266,11 @@ class KernelPCA(Embedding):
         """Approximate rows for these components, by kernel ridge regression (Bakir et al. 2004)."""
         Z = self._read_components(X)
         dual, mean = self._learn_preimage()
-        blocks = (
-            (self._kernel(Z[rows].astype(np.float64), self._anchors) + self._nearly_flat) @ dual
-            for rows in spans(len(Z), 256)
-        )
-        return (np.concatenate(list(blocks)) + mean).astype(Z.dtype, copy=False)
+
+        def rows_for(some: slice) -> np.ndarray:
+            K = self._kernel(Z[some].astype(np.float64), self._anchors)
+            return (K + 1 if self._nearly_flat else K) @ dual + mean
+
+        cost = len(Z) * (3 * len(dual) + 0.02 * dual.size)
+        parts = self._workers.map(rows_for, spans(len(Z), 128), cost, blas=True)
+        return np.concatenate(parts, dtype=Z.dtype)

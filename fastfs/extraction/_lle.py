@@ -9,6 +9,7 @@ from fastfs._core.params import POSITIVE, one_of
 from fastfs._core.threads import spans
 from fastfs._engines.graph import undirected
 from fastfs._engines.graph_eigen import bottom_eigenpairs
+from fastfs._engines.points import Points
 from fastfs._kernels.graphs import barycentres
 from fastfs.extraction._graph import GraphEmbedding
 
@@ -89,9 +90,9 @@ class LLE(GraphEmbedding):
                 f"method={self.method!r} needs n_neighbors of at least {least}, and more rows."
             )
 
-    def _embed_graph(self, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    def _embed_graph(self, nodes: Points, rows: np.ndarray, distances: np.ndarray) -> np.ndarray:
         n, k = rows.shape
-        bridges = self._bridges(rows, max(k, 2), closed_only=True)
+        bridges = self._bridges(nodes, rows, max(k, 2), closed_only=True)
         centres = np.arange(n)
         members = rows
         if self.method == "ltsa":  # here a patch holds only its members, so the row must be one

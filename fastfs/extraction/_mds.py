@@ -160,7 +160,9 @@ class MDS(Embedding):
     def _embed(self, points: Points, weights: Any = None) -> np.ndarray:
         n, workers = len(points), self._workers
         start = points.X if isinstance(points, Coordinates) else points.D
-        D, weights = self._weigh(points.distances(points.as_queries(slice(None))), weights)
+        D, weights = self._weigh(
+            points.distances(points.as_queries(slice(None)), self._workers), weights
+        )
         np.fill_diagonal(D, 0)
         if weights is not None and D.any():
             np.fill_diagonal(weights, 0)
@@ -228,7 +230,9 @@ class MDS(Embedding):
         n, columns = len(self.embedding_), np.ascontiguousarray(self.embedding_.T)
 
         def place(rows: slice) -> np.ndarray:
-            given = Q[rows] if self._points is None else self._points.distances(Q[rows])
+            given = (
+                Q[rows] if self._points is None else self._points.distances(Q[rows], self._workers)
+            )
             if np.isnan(given).all(axis=1).any():
                 raise ValueError("A new row has no known dissimilarity.")
             nearest = np.nanargmin(given, axis=1)

@@ -110,7 +110,7 @@ class SOM(Extractor):
         n, batch = table.shape[0], self.training == "batch"
         random = None if batch else check_random_state(self.random_state)
         squares = self._grid_squares(self.grid_)
-        with progress_bar(self.verbose, self.n_epochs, "epochs") as advance:
+        with progress_bar(self.verbose, self.n_epochs, "epochs") as advance, serial_blas():
             first, last = self._widths
             for width in np.geomspace(last, first, self.n_epochs)[::-1]:
                 if random is None:
@@ -197,10 +197,12 @@ class SOM(Extractor):
 
         self._over_winners(X, 1, add_up, totals.__iadd__)
         winners = np.flatnonzero(totals[:, -1])
-        influence = squares[winners] / (-2 * width**2)
-        influence = np.exp(np.maximum(influence, -200)) * (influence > -200)
-        with serial_blas():
-            totals = influence.T @ totals[winners]
+        influence = squares[winners]
+        far = influence >= 400 * width**2  # beyond, the weights would be slow denormal numbers
+        influence[far] = 0
+        influence *= -0.5 / width**2
+        np.exp(influence, out=influence)[far] = 0
+        totals = influence.T @ totals[winners]
         reached = totals[:, -1] > 0  # a node that no row reaches keeps its prototype
         self.codebook_[reached] = centre + totals[reached, :-1] / totals[reached, -1:]
 

@@ -13,7 +13,7 @@ from fastfs._core.notices import warn
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
 from fastfs._core.table import Table, as_container, is_frame, read_table, take_columns
-from fastfs._engines.filling import fill_rows
+from fastfs._engines.filling import spread_columns
 
 _DEFAULT_COUNT = 10
 
@@ -71,14 +71,7 @@ class Selector(SelectorMixin, Estimator):
         if sparse.issparse(X):
             X, starts = X.tocsc(copy=True), np.append(0, np.cumsum(self.support_))
             return type(X)((X.data, X.indices, X.indptr[starts]), shape)
-        kept = np.asarray(X)
-        zero = np.zeros((), kept.dtype)
-
-        def fill(rows: slice, out: np.ndarray) -> None:
-            out[...] = zero
-            out[:, columns] = kept[rows]
-
-        return fill_rows(shape, kept.dtype, fill, self._workers)
+        return spread_columns(np.asarray(X), columns, shape[1], self._workers)
 
     def _summarise(self, order: np.ndarray, **per_column: np.ndarray) -> Summary:
         labels = self._labels or [f"x{j}" for j in range(self.n_features_in_)]

@@ -1,5 +1,6 @@
 """Scores from each row's k nearest neighbours, for a table in memory or in chunks."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from fastfs._engines.columns import Profile
 from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
 from fastfs._engines.pair_tiles import Nearest, nearest_by_group
 from fastfs._engines.shortlist import Rows, Shortlister, profile_chunks
-from fastfs.selection._relief_base import ReliefBase
+from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
 
 _STREAMED_CELLS = 1 << 25  # a larger table is not packed whole for a sample of targets
 
@@ -24,18 +25,41 @@ class NearestRelief(ReliefBase):
     n_neighbors: int
 
     def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
-        groups = y.values if y.n_classes else np.zeros(len(y.values), np.intp)
-        sums = _ClassSums(y, table.shape[1]) if y.n_classes else _QuantitySums(y, table.shape[1])
-        large = targets is not None and not table.is_sparse and table.values.size > _STREAMED_CELLS
-        if table.is_lazy or large:
+        if _is_streamed(table, targets):
+            groups, sums = _start_sums(y, table.shape[1])
             n_scored, profile = self._add_by_chunks(table, groups, targets, sums)
             return sums.scores(n_scored), profile
         problem, profile = self._prepare(table, y, targets)
+        return self._score_problem(problem, y, self._workers), profile
+
+    def _score_problem(self, problem: Problem, y: Target, workers: Workers) -> np.ndarray:
+        groups, sums = _start_sums(y, len(problem.n_scored))
         for found in nearest_by_group(
-            problem.space, groups, self.n_neighbors, self._workers, targets
+            problem.space, groups, self.n_neighbors, workers, problem.targets
         ):
             sums.add(found, y.values, problem.diffs)
-        return sums.scores(problem.n_scored), profile
+        return sums.scores(problem.n_scored)
+
+    def _score_shuffles(self, X: Any, y: Any, orders: np.ndarray) -> np.ndarray | None:
+        """Scores for many orders of y, on a table prepared once. None if it must be streamed."""
+        table, target, targets = self._read_problem(X, y)
+        if _is_streamed(table, targets):
+            return None
+        (problem, profile), quiet = (
+            self._prepare(table, target, targets),
+            Workers(self._workers.n_jobs),
+        )
+        # Threads share the shuffles of a small table, and each search of a large one.
+        cost = table.shape[0] * (table.shape[0] * problem.space.pair_cost + 2000)
+        scores = self._workers.map(
+            lambda order: self._score_problem(
+                problem, replace(target, values=target.values[order]), quiet
+            ),
+            list(orders),
+            cost * len(orders) if 2e5 < cost < 2e7 else 0,
+            label="shuffles",
+        )
+        return np.where(blank_columns(profile), 0.0, scores)
 
     def _add_by_chunks(
         self, table: Table, groups: np.ndarray, targets: Any, sums: Any
@@ -60,6 +84,18 @@ class NearestRelief(ReliefBase):
                 n_scored += (own.values == own.values).sum(axis=0)
                 advance()
         return np.maximum(n_scored, 1), profile
+
+
+def _is_streamed(table: Table, targets: Any) -> bool:
+    large = targets is not None and not table.is_sparse and table.values.size > _STREAMED_CELLS
+    return table.is_lazy or large
+
+
+def _start_sums(y: Target, n_columns: int) -> tuple[np.ndarray, Any]:
+    """The groups in which to look for neighbours, and empty sums."""
+    if y.n_classes:
+        return y.values, _ClassSums(y, n_columns)
+    return np.zeros(len(y.values), np.intp), _QuantitySums(y, n_columns)
 
 
 class _ClassSums:

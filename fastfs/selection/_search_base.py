@@ -188,8 +188,10 @@ class SearchSelector(Selector):
                 "R^2 needs two rows in each, and ROC AUC both classes."
             )
 
+        plain = len(items) == table.shape[1]  # each item is the column of its number
+
         def columns(subset: Subset) -> np.ndarray:
-            return np.sort(items.take(subset).members)
+            return np.array(subset, np.intp) if plain else np.sort(items.take(subset).members)
 
         self.score_, self.subset_ = result[0], columns(result[1])
         self.history_: dict[int, Any] = {

@@ -1,0 +1,84 @@
+"""Euclidean distances among a few long rows, which would not repay packing into pair tiles."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.arrays import read_only
+from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._engines.centred import Centred
+from fastfs._engines.pair_space import middle
+from fastfs._engines.row_products import row_products
+from fastfs._kernels.pair_metrics import TIE
+from fastfs._kernels.symmetric import distances_from_products, measure_close
+
+_CLOSE = 1e-3  # of the squared norms; a larger square keeps 12 digits
+_STRIP = 256
+
+
+def are_few_and_long(X: Any) -> bool:
+    if not isinstance(X, np.ndarray) or X.shape[1] < 512 or len(X) > min(X.shape[1], 1024):
+        return False
+    # The tiles choose a unit of their own, which extreme values need.
+    return X.dtype != np.float64 or bool(1e-100 < abs(X[:: len(X) // 2 + 1]).max() < 1e100)
+
+
+def squares_between(Q: np.ndarray, X: np.ndarray, workers: Workers) -> np.ndarray:
+    """Squared distances from the rows of Q to those of X, by products about a central row."""
+    centre = middle(*X[[0, len(X) // 2, -1]]).astype(np.float64)
+    if Q is X:
+        squares = row_products(Centred(X, centre[None], workers))
+        left = right = squares.diagonal().copy()
+    else:
+        squares, left, right = _products(Q, X, centre, workers)
+    if not np.isfinite(left.max() + right.max()):
+        raise ValueError("X has values so large that their squares overflow. Rescale it.")
+    distances_from_products(squares, left, right, 1.0, np.inf)
+    own = np.s_[: squares.size * (Q is X) : len(X) + 1]
+    squares.flat[own] = np.inf  # spares each row its own measuring
+    bars, sides = (_CLOSE * left, _CLOSE * right), (read_only(Q), read_only(X))
+    workers.run(
+        lambda rows: measure_close(*sides, *bars, rows.start, rows.stop, squares),
+        spans(len(Q), 1 + 2e7 / X.size),
+        squares.size,
+    )
+    squares.flat[own] = 0
+    return squares
+
+
+def _products(Q: Any, X: Any, centre: np.ndarray, workers: Workers) -> tuple[np.ndarray, ...]:
+    """The rows' products and both sides' squared norms. Strips are centred in the cache."""
+    totals = np.zeros((len(Q), len(X))), np.zeros(len(Q)), np.zeros(len(X))
+
+    def multiply(task: tuple[slice, slice]) -> tuple[Any, ...]:
+        rows, columns = task
+        products = left = right = 0
+        for strip in strips[columns]:
+            A, B = Q[rows, strip] - centre[strip], X[:, strip] - centre[strip]
+            products += A @ B.T
+            left += np.vecdot(A, A)
+            right += np.vecdot(B, B) if rows.start == 0 else 0
+        return rows, products, left, right
+
+    def fold(part: tuple[Any, ...]) -> None:
+        for total, place, addend in zip(totals, (part[0], part[0], ...), part[1:], strict=True):
+            total[place] += addend
+
+    strips = even_spans(len(centre), max(_STRIP, (1 << 15) // len(X)))
+    shares = even_spans(len(strips), min(len(strips) / 2 + 0.5, 32))
+    tasks = [(rows, columns) for rows in even_spans(len(Q), 512) for columns in shares]
+    workers.run(multiply, tasks, Q.size * (1 + 0.02 * len(X)) + X.size, fold=fold, blas=True)
+    return totals
+
+
+def least_in_rows(values: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places and values of each row's k least, rising. Ties go to the lower place."""
+    kth = np.partition(values, k - 1, axis=1)[:, k - 1, None]
+    chosen = values <= kth * (1 + TIE)
+    if np.count_nonzero(chosen) > k * len(values):
+        tied = chosen & (values >= kth * (1 - TIE))
+        room = k - np.count_nonzero(chosen & ~tied, axis=1, keepdims=True)
+        chosen &= ~tied | (tied.cumsum(axis=1) <= room)
+    cells = np.flatnonzero(chosen).reshape(-1, k)
+    cells = np.take_along_axis(cells, values.take(cells).argsort(axis=1, kind="stable"), 1)
+    return cells % values.shape[1], values.take(cells)
