@@ -3,6 +3,7 @@
 Usage: python asv_bench/compare.py [part of a workload's or family's name] ...
 """
 
+import compileall
 import os
 import shutil
 import subprocess
@@ -15,6 +16,8 @@ from functools import partial
 from benchmarks.suite import COLD_START
 from benchmarks.workloads import FAMILIES
 from benchmarks.workloads.base import NoData, Timed
+
+import fastfs
 
 HEADER = "| Work | Peer | Peer's time | Our time | Ratio | Target | Answers |\n" + "|---" * 7 + "|"
 PEER_COLD_START = COLD_START.replace("fastfs", "fast_select").replace("(5)", "(5, backend='cpu')")
@@ -91,6 +94,7 @@ def new_process(code, empty_cache):
 
 def cold_start():
     print(f"\n### New process: import and a small ReliefF fit\n\n{HEADER}")
+    compileall.compile_dir(fastfs.__path__[0], quiet=1)  # as pip does, and did for the peers
     baseline = "import sklearn.feature_selection"
     for name, peer_name, peer, empty_cache, target in [
         ("cache warm", f"`{baseline}`", baseline, False, 1 / 1.7),

@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastfs._core.arrays import read_only
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.centred import Centred
+from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.pair_space import middle
 from fastfs._engines.row_products import row_products
 from fastfs._kernels.pair_metrics import TIE
@@ -23,8 +25,10 @@ def are_few_and_long(X: Any) -> bool:
     return X.dtype != np.float64 or bool(1e-100 < abs(X[:: len(X) // 2 + 1]).max() < 1e100)
 
 
-def squares_between(Q: np.ndarray, X: np.ndarray, workers: Workers) -> np.ndarray:
+def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     """Squared distances from the rows of Q to those of X, by products about a central row."""
+    if sparse.issparse(Q):
+        return _from_sparse(sparse.csr_array(Q, dtype=np.float64), X, workers)
     centre = middle(*X[[0, len(X) // 2, -1]]).astype(np.float64)
     if Q is X:
         squares = row_products(Centred(X, centre[None], workers))
@@ -43,6 +47,18 @@ def squares_between(Q: np.ndarray, X: np.ndarray, workers: Workers) -> np.ndarra
         squares.size,
     )
     squares.flat[own] = 0
+    return squares
+
+
+def _from_sparse(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
+    """About the origin, which keeps Q sparse. Rows that lose digits so are done again, as dense."""
+    X = X.astype(np.float64, copy=False)
+    squares = np.ascontiguousarray(CompressedRows(Q).times(X.T, workers))
+    left, right = Q.power(2).sum(axis=1), np.vecdot(X, X)
+    distances_from_products(squares, left, right, 1.0, np.inf)
+    close = np.flatnonzero(~(squares > _CLOSE * (left[:, None] + right)).all(axis=1))
+    for some in spans(len(close), 256):
+        squares[close[some]] = squares_between(Q[close[some]].toarray(), X, workers)
     return squares
 
 

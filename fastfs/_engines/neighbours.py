@@ -77,13 +77,9 @@ class Index:
                 look_up, spans(Q.shape[0], 4096), 200.0 * Q.shape[0] * k, label="neighbours"
             )
         elif self.long:
-            blocks = (Q[some] for some in spans(Q.shape[0], max((1 << 23) // Q.shape[1], 256)))
             parts = [
-                _nearest_of(
-                    squares_between(B.toarray() if sparse.issparse(B) else B, self.X, self.workers),
-                    k,
-                )
-                for B in blocks
+                _nearest_of(squares_between(Q[some], self.X, self.workers), k)
+                for some in spans(Q.shape[0], 4096)
             ]
         else:
             height = (

@@ -134,7 +134,7 @@ class Coordinates:
 
     def distances(self, Q: Any, workers: Workers) -> np.ndarray:
         if are_few_and_long(self.X):
-            return np.sqrt(squares_between(dense(Q), self.X, workers))
+            return np.sqrt(squares_between(Q, self.X, workers))
         thin, origin = sparse.issparse(self.X), origin_of(self.X)
         own, centred = Q is self.X, moved_to(origin, self.X)
         Q = sparse.csr_array(Q) if thin else dense(Q)

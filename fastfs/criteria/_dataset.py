@@ -93,15 +93,16 @@ class Dataset:
         values: Any = table.values.tocsc() if table.is_sparse else np.asfortranarray(table.values)
         # Rotating one shuffle gives each copy its own order at a fraction of the cost.
         order = np.tile(random.permutation(n), 2)
+        thin = table.is_sparse
         for item in range(len(subset), len(items)):
             rows = order[random.randint(n) :][:n]
             for j in range(items.starts[item], items.starts[item + 1]):
-                if table.is_sparse:
+                if thin:
                     entries = values.indices[values.indptr[j] : values.indptr[j + 1]]
                     entries[:] = rows[entries]
                 else:
                     values[:, j] = values[:, j].take(rows)
-        if table.is_sparse:
+        if thin:
             values = sparse.csc_array(
                 (values.data, values.indices, values.indptr), values.shape
             ).tocsr()

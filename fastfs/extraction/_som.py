@@ -176,7 +176,7 @@ class SOM(Extractor):
     def _over_winners(self, X: Any, k: int, work: Any, fold: Any) -> None:
         """Call ``work(block, nodes, distances)`` on each block, with its k nearest nodes."""
         index, workers = Index(self.codebook_, Workers(1), measure=k > 1), Workers(self.n_jobs)
-        blocks = spans(X.shape[0], np.clip((1 << 20) // X.shape[1], 64, 2560))
+        blocks = spans(X.shape[0], np.clip((1 << 20) * X.shape[0] // (X.size + 1), 64, 2560))
 
         def run(rows: slice) -> Any:
             return work(X[rows], *index.query(X[rows], min(k, len(self.grid_))))
