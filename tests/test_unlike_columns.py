@@ -143,3 +143,19 @@ def test_a_logistic_fit_stops_when_rounding_stalls_it(rng):
         model = fastfs.LogisticLasso(0.002, tol=0, max_iter=2000).fit(X, y > 0)
     assert model.n_iter_ < 30
     assert model.dual_gap_ < 1e-12
+
+
+@pytest.mark.parametrize("copies", [0, 2])
+@pytest.mark.parametrize("units", [1e5, [1e9] + [1] * 299], ids=["all", "one"])
+def test_leave_one_out_on_wide_tables_in_large_units(units, copies, rng):
+    X, y = rng.normal(size=(25, 300)) * units, rng.normal(size=25)
+    X[:copies] = X[-1]
+
+    def left_out(i):
+        A, b = np.delete(X, i, 0), np.delete(y, i)
+        U, singular, Vt = np.linalg.svd(A - A.mean(axis=0), full_matrices=False)
+        gains = singular / (singular**2 + 1) * (singular > 1e-13 * singular[0])
+        return b.mean() + (X[i] - A.mean(axis=0)) @ Vt.T @ (gains * ((b - b.mean()) @ U))
+
+    expected = np.mean([(y[i] - left_out(i)) ** 2 for i in range(25)])
+    assert -fastfs.RidgeCV([1.0]).fit(X, y).best_score_ == pytest.approx(expected, rel=1e-4)

@@ -61,7 +61,8 @@ def permutation_test(
 
     Each column's scores are standardised over the shuffles, and the shuffles of all columns are
     pooled. So p-values reach down to 1 / (200 p), enough to find a few columns among thousands.
-    It costs one fit a shuffle, but SURF and MultiSURF find their neighbours only once.
+    It costs one fit a shuffle, but the Relief family prepares X only once, and SURF and MultiSURF
+    find their neighbours only once.
 
     Parameters
     ----------

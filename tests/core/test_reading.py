@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
+from fastfs._core.arrays import stable_order
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
@@ -131,3 +132,19 @@ def test_iso_dates_in_text_are_times(frame):
 def test_other_dates_in_text_are_named(cells):
     with pytest.raises(ValueError, match=f"'day' is dates, but '{cells[0]}'"):
         read_table(pd.DataFrame({"day": cells}))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("place", [(0, 0), (150, 40), (300, 76)])
+def test_one_bad_cell_in_a_large_table_is_found_and_huge_ones_pass(place, order):
+    X = np.full((301, 77), 1e30, np.float32, order)
+    read_table(X).require_finite()
+    X[place] = np.nan
+    with pytest.raises(ValueError, match=f"column {place[1]}"):
+        read_table(X).require_finite()
+
+
+@pytest.mark.parametrize("n", [3, 5000])
+def test_stable_order(n, rng):
+    for keys in rng.normal(size=n), rng.choice([-np.inf, -0.0, 0.0, 1.5, np.inf], n):
+        assert (stable_order(keys) == keys.argsort(kind="stable")).all()

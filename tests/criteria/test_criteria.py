@@ -284,3 +284,18 @@ def test_gaps_cost_the_entropy_criteria_only_their_rows(criterion, share, rng):
     least = complete.mean() * separability(X[complete, :2], y[complete], criterion)
     assert least < separability(X[:, :2], y, criterion) < whole + 0.01
     assert sorted(SubsetSelector(criterion=criterion).fit(X, y).subset_) == [0, 1]
+
+
+@pytest.mark.parametrize("criterion", [criteria.Fisher(), criteria.Bhattacharyya()], ids=repr)
+def test_scores_hold_when_the_whole_covariance_is_computed_midway(criterion):
+    X, y = sample(0, 400, 90)
+    by_parts, whole = bind(criterion, sparse.csr_array(X), y), bind(criterion, X, y)
+    source = getattr(by_parts, "parts", [by_parts])[0].factor.source
+    assert source.whole is None
+    for size in range(1, 40):
+        for ask in (
+            lambda e: e.score(range(size)),
+            lambda e: e.score_additions(range(size), np.arange(40, 90)),
+        ):
+            assert_allclose(ask(by_parts), ask(whole), rtol=1e-9)
+    assert source.whole is not None

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.impute import SimpleImputer
@@ -154,3 +155,15 @@ def test_fewer_positives_than_folds(rng):
     y = np.arange(100) >= 97
     X = rng.normal(size=(100, 4)) + np.outer(y, [0, 0, 0, 8])
     assert SubsetSelector(1, criterion=KNeighborsClassifier()).fit(X, y).subset_.tolist() == [3]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("estimator", [KNeighborsClassifier(), REGRESSORS[0]], ids=repr)
+def test_neighbours_on_narrow_and_wide_subsets_of_any_form(estimator, form):
+    X, y = sample(0, 1201, 90)
+    y = y + X[:, 0] if estimator in REGRESSORS else y
+    subsets = Groups.of_sizes([0, 2, *range(80), *range(40, 90)], [2, 80, 50])
+    compiled = bind(CrossValidation(estimator, 2), form(X), y)
+    assert isinstance(compiled, Compiled)
+    expected = bind(CrossValidation(estimator, 2), X, y).general.score_many(subsets)
+    assert_allclose(compiled.score_many(subsets), expected, atol=1e-10)

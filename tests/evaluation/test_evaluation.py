@@ -104,7 +104,13 @@ def test_stability(selector, rng):
 
 @pytest.mark.parametrize(
     "selector",
-    [SURF(star=True), MultiSURF(), MultiSURF(star=True, n_targets=30, random_state=0)],
+    [
+        SURF(star=True),
+        MultiSURF(),
+        MultiSURF(star=True, n_targets=30, random_state=0),
+        ReliefF(),
+        ReliefF(n_targets=30, random_state=0),
+    ],
     ids=repr,
 )
 @pytest.mark.parametrize("quantity", [False, True])

@@ -60,6 +60,14 @@ def test_pair_statistics_and_screening(n_classes, max_pairs, rng):
     )
 
 
+@pytest.mark.parametrize(("n", "n_classes"), [(70, 7), (600, 19)])
+def test_screens_lose_no_pair_in_sparse_tables(n, n_classes, rng):
+    y = np.arange(n) % n_classes
+    X = rng.normal(size=(n, 70)) + 2 * rng.normal(size=(n_classes, 70))[y] + rng.normal(size=(n, 1))
+    few, every = (PairSelector(2, max_pairs=count).fit(X, y) for count in (20, 70 * 69 // 2))
+    assert few.pairs_.tolist() == every.pairs_[:20].tolist()
+
+
 def test_a_pure_interaction_among_5000_noise_genotypes(data, rng):
     X, y = data.arrays("gametes/binary")
     X = np.column_stack(

@@ -134,3 +134,14 @@ def test_point_to_set(rng):
         point_to_set_distance(sparse.csr_array(queries), sparse.csr_array(points)), expected
     )
     assert point_to_set_distance([0, 0], [3, 4]) == 5
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("n", "p", "n_classes"), [(333, 7, 101), (700, 3, 5), (90, 600, 7)])
+@pytest.mark.parametrize("gap", [0, 1e6])
+def test_distances_between_many_classes_and_tight_far_ones(form, n, p, n_classes, gap, rng):
+    y = rng.permutation(n) % n_classes
+    X = rng.normal(size=(n, p)) + gap * (y % 3)[:, None]
+    belongs, sizes = np.eye(n_classes)[y], np.bincount(y)
+    expected = belongs.T @ cdist(X, X) @ belongs / (np.outer(sizes, sizes) - np.diag(sizes))
+    assert_allclose(between_class_distance(form(X), y, "euclidean"), expected, rtol=1e-6)

@@ -1,0 +1,75 @@
+"""The routes for few long rows, beside direct sums."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.manifold import trustworthiness
+
+import fastfs
+from fastfs._core.threads import Workers
+from fastfs._engines.centred import Centred, has_long_rows
+from fastfs._engines.neighbours import Index
+from tests.engines.test_products import LAYOUTS, SEEDS, near
+
+TABLES = {
+    "plain": lambda X: X,
+    "offset": lambda X: X + 1e9,
+    "ties": lambda X: (X > 2.5).astype(np.int8),
+    "float32": np.float32,
+    "far clusters": lambda X: X + 1e7 * (np.arange(len(X)) % 3)[:, None],
+    "copies": lambda X: X[np.arange(len(X)) // 2],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("change", TABLES.values(), ids=TABLES)
+def test_neighbours_are_exact_and_ties_go_to_the_lower_row(change, layout, rng):
+    X = layout(change(rng.normal(size=(91, 777))))
+    index = Index(X[:60], Workers())
+    assert index.long
+    among = cdist(X[:60], X[:60]) + np.diag(np.full(60, np.inf))
+    for (rows, lengths), D in [
+        (index.among_themselves(7), among),
+        (index.query(X[55:], 7), cdist(X[55:], X[:60])),
+        (index.query(sparse.csr_array(X[55:]), 7), cdist(X[55:], X[:60])),
+    ]:
+        assert_array_equal(rows, D.argsort(axis=1, kind="stable")[:, :7])
+        assert_allclose(lengths, np.sort(D, axis=1)[:, :7], rtol=1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_extreme_units(unit, rng):
+    X = rng.normal(size=(20, 600))
+    found = fastfs.within_class_distance(X * unit, metric="euclidean") / unit
+    assert found == pytest.approx(cdist(X, X).sum() / (20 * 19), rel=1e-6)
+
+
+def test_embedding_quality_equals_scikit_learn(rng):
+    X = rng.normal(size=(70, 600))
+    found = fastfs.embedding_quality(X + 1e6, X[:, :40])
+    assert found.trustworthiness == pytest.approx(trustworthiness(X, X[:, :40]))
+    assert found.continuity == pytest.approx(trustworthiness(X[:, :40], X))
+
+
+@pytest.mark.filterwarnings("ignore:The neighbour graph")
+@pytest.mark.parametrize("name", ["Isomap", "LLE", "LaplacianEigenmaps", "MDS"])
+def test_columns_of_zeros_change_no_embedding(name, rng):
+    X = rng.normal(size=(90, 6)) + 9 * (np.arange(90) % 2)[:, None]
+    found = [
+        getattr(fastfs, name)().fit(A[:80]).transform(A) for A in (X, np.pad(X, ((0, 0), (0, 600))))
+    ]
+    assert_allclose(*found, atol=1e-5 * abs(found[0]).max())
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, np.uint16])
+@given(near(132), near(129, 136), st.sampled_from([1, 2, 3, 4, 5, 8, 9, 64]), SEEDS)
+def test_products_along_rows(dtype, n, p, k, seed):
+    rng = np.random.default_rng(seed)
+    X, V = (100 * rng.random((n, p))).astype(dtype), rng.normal(size=(p, k))
+    centre = X.mean(axis=0, dtype=float)
+    assert has_long_rows(X, k)
+    assert_allclose(Centred(X, centre[None], Workers()).times(V), (X - centre) @ V, atol=1e-10)
