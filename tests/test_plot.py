@@ -2,6 +2,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.datasets import load_wine
 
 import fastfs
@@ -55,3 +56,10 @@ def test_the_overlap_is_the_bayes_error(ax, rng):
     assert float(
         plot.class_densities(rng.normal(2 * y), y, ax=ax).get_title()[8:-1]
     ) == pytest.approx(15.9, abs=0.7)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+def test_densities_of_a_sparse_column_equal_those_of_a_dense_one(form, rng):
+    X, y = rng.normal(size=(100, 6)), np.arange(100) % 2
+    found, expected = (plot.class_densities(A, y, 2).lines[0].get_xydata() for A in (form(X), X))
+    assert np.allclose(found, expected)

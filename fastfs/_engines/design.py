@@ -15,9 +15,9 @@ _MOST_INDICATORS = 64
 
 
 def dense_column(values: Any, j: Any) -> np.ndarray:
-    """One column of an array or a CSC matrix."""
     if not sparse.issparse(values):
         return values[:, j]
+    values = values.tocsc()
     column, entries = np.zeros(values.shape[0], values.dtype), slice(*values.indptr[j : j + 2])
     column[values.indices[entries]] = values.data[entries]
     return column

@@ -15,7 +15,7 @@ from fastfs._kernels.log_loss import LogLoss
 _IDLE_STEPS = 5  # Newton steps in a row that gain nothing, after which rounding has won
 _LEAST_JOINING = 24  # coordinates that may join the model in one step
 _CELLS_PER_ROW = 5
-_CACHED_CELLS = 1 << 19
+_WORKING_CELLS = 1 << 19
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.
 _ROUGH_GAP, _ROUGH_SWEEPS, _ROUGH_STEPS = 0.1, 2, 6
 
@@ -36,7 +36,7 @@ class Logistic(Loss):
         found = table_moments(table, "diagonal", workers, None, weights)
         self.describe(found.means[0], found.within)
         # A column outside the model costs only its gradient, so the set can fill the cache.
-        self.least_growth = min(max(_CACHED_CELLS // table.shape[0], 32), 128)
+        self.least_growth = min(max(_WORKING_CELLS // table.shape[0], 32), 128)
         self.least_joining = _LEAST_JOINING
         if table.is_sparse:
             # Every step costs some work for each row, beside which this many columns are cheap.

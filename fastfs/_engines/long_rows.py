@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.arrays import read_only
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.centred import Centred
+from fastfs._engines.columns import row_major
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.pair_space import middle
 from fastfs._engines.row_products import row_products
 from fastfs._kernels.pair_metrics import TIE
-from fastfs._kernels.symmetric import distances_from_products, measure_close
+from fastfs._kernels.symmetric import distances_from_products, measure_pairs
 
 _CLOSE = 1e-3  # of the squared norms; a larger square keeps 12 digits
-_STRIP = 256
+_STRIP, _CLUSTER = 256, 16
 
 
 def are_few_and_long(X: Any) -> bool:
@@ -38,16 +38,37 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     if not np.isfinite(left.max() + right.max()):
         raise ValueError("X has values so large that their squares overflow. Rescale it.")
     distances_from_products(squares, left, right, 1.0, np.inf)
-    own = np.s_[: squares.size * (Q is X) : len(X) + 1]
-    squares.flat[own] = np.inf  # spares each row its own measuring
-    bars, sides = (_CLOSE * left, _CLOSE * right), (read_only(Q), read_only(X))
-    workers.run(
-        lambda rows: measure_close(*sides, *bars, rows.start, rows.stop, squares),
-        spans(len(Q), 1 + 2e7 / X.size),
-        squares.size,
-    )
-    squares.flat[own] = 0
+    close = squares < np.add.outer(_CLOSE * left, _CLOSE * right)
+    if Q is X:
+        squares.flat[:: len(X) + 1] = close.flat[:: len(X) + 1] = 0
+    if close.any():
+        _mend(squares, close, Q, X, workers)
     return squares
+
+
+def _mend(squares: np.ndarray, close: np.ndarray, Q: Any, X: Any, workers: Workers) -> None:
+    """Redo the squares that products lost: a cluster's about its own centre, the rest singly."""
+    own, counts, X = Q is X, close.sum(axis=1), row_major(X, workers)
+    Q = X if own else row_major(Q, workers)
+    while counts.max() >= _CLUSTER:
+        first = counts.argmax()
+        theirs = np.flatnonzero(close[first] | (np.arange(len(X)) == first) & own)
+        ours = theirs if own else np.flatnonzero(close[:, theirs[0]])
+        counts[ours] = 0
+        if len(ours) >= _CLUSTER and len(theirs) < len(X):
+            block, members = np.ix_(ours, theirs), X[theirs]
+            squares[block] = squares_between(members if own else Q[ours], members, workers)
+            close[block] = False
+    i, j = np.divmod(np.flatnonzero(np.triu(close) if own else close), len(X))
+    found = np.empty(len(i))
+    workers.run(
+        lambda some: measure_pairs(Q, X, i[some], j[some], found[some]),
+        spans(len(i), 1e7 / X.shape[1]),
+        len(i) * X.shape[1] / 4,
+    )
+    squares[i, j] = found
+    if own:
+        squares[j, i] = found
 
 
 def _from_sparse(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:

@@ -22,7 +22,6 @@ from fastfs._kernels.moments import (
     add_rows,
     column_sums,
     sparse_sums,
-    squared_deviations,
 )
 from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
@@ -200,21 +199,6 @@ def moments(
         label="rows",
     )
     return whole[0]
-
-
-def squares_about(X: np.ndarray, centre: np.ndarray, workers: Workers) -> float:
-    """The sum of |row - centre|^2 over the rows of a dense X."""
-    by_column, centre = X.strides[0] < X.strides[1], np.array(centre, np.float64)
-    lines = read_only(X.T if by_column else X)
-    return sum(
-        workers.map(
-            lambda some: squared_deviations(
-                lines[some], centre[some] if by_column else centre, by_column
-            ),
-            spans(len(lines), _TASK_CELLS // 2 // lines.shape[1]),
-            X.size / 4,
-        )
-    )
 
 
 def _chunk_moments(

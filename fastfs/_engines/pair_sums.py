@@ -1,18 +1,18 @@
-"""Mean distances over all pairs of rows, each by its cheapest route."""
+"""Sums of distances over pairs of rows, each by its cheapest route."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.arrays import aligned
+from fastfs._core.arrays import aligned, read_only
 from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.long_rows import are_few_and_long, squares_between
 from fastfs._engines.origin import near_origin
 from fastfs._engines.pair_space import DenseSpace, Space, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
-from fastfs._kernels.pair_totals import sum_exact, sum_gaps, sum_tiles
+from fastfs._kernels.pair_totals import squared_deviations, sum_exact, sum_gaps, sum_tiles
 
 _TIGHT = 1 / 16  # of a class's mean distance to all rows
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
@@ -33,6 +33,21 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
 
     blocks = spans(X.shape[1], max((1 << 17) // len(X), min(8, X.shape[1] // 4)))
     return np.concatenate([np.empty(0), *workers.map(add_up, blocks, 8 * X.size)])
+
+
+def squares_about(X: np.ndarray, centre: np.ndarray, workers: Workers) -> float:
+    """The sum of |row - centre|^2 over the rows of a dense X."""
+    by_column, centre = X.strides[0] < X.strides[1], np.array(centre, np.float64)
+    lines = read_only(X.T if by_column else X)
+    return sum(
+        workers.map(
+            lambda some: squared_deviations(
+                lines[some], centre[some] if by_column else centre, by_column
+            ),
+            spans(len(lines), (1 << 20) // lines.shape[1]),
+            X.size / 4,
+        )
+    )
 
 
 def sum_distances(

@@ -96,8 +96,11 @@ def barycentres(grams: Any, reg: float, L: Any, out: Any) -> None:
 
 
 @kernel
-def excess_ranks(products: Any, halves: Any, first: int, neighbours: Any) -> float:
-    """Sum how far beyond k each neighbour ranks, given rows' products and half squared norms."""
+def excess_ranks(products: Any, halves: Any, first: int, neighbours: Any, tie: float) -> float:
+    """Sum how far beyond k each neighbour ranks, given rows' products and half squared norms.
+
+    Keys within a share ``tie`` of each other, or within the products' rounding, are equal.
+    """
     total, k = 0.0, neighbours.shape[1]
     for i in range(len(products)):
         keys = products[i]
@@ -105,7 +108,7 @@ def excess_ranks(products: Any, halves: Any, first: int, neighbours: Any) -> flo
             keys[j] = halves[j] - keys[j]
         keys[first + i] = np.inf
         for neighbour in neighbours[i]:
-            margin = 1e-13 * (halves[first + i] + halves[neighbour])
+            margin = 1e-13 * (halves[first + i] + halves[neighbour]) + tie * keys[neighbour]
             low, rank = keys[neighbour] - margin, 1
             for j in range(len(keys)):
                 rank += keys[j] < low

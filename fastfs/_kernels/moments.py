@@ -187,13 +187,3 @@ def column_sums(columns: Any, weights: Any, sums: Any, squares: Any) -> None:
             total += weights[i] * (cells[i] - shift)
             square += weights[i] * (cells[i] - shift) ** 2
         sums[j, 0], sums[j, 1], squares[j] = shift, total, square
-
-
-@kernel
-def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
-    """The sum of squares about a row, over rows of X or, ``by_column``, over columns."""
-    total = 0.0
-    for i in range(len(lines)):
-        for j in range(lines.shape[1]):
-            total += (lines[i, j] - (centre[i] if by_column else centre[j])) ** 2
-    return total

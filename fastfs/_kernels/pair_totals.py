@@ -70,3 +70,13 @@ def sum_gaps(values: Any, classes: Any, counts: Any, seen: Any, sums: Any) -> No
             distance_below[c] += step * n_below[c]
             out[c] += counts[e] * distance_below[c]
         n_below[classes[e]] += counts[e]
+
+
+@kernel
+def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
+    """The sum of squares about a row, over rows of X or, ``by_column``, over columns."""
+    total = 0.0
+    for i in range(len(lines)):
+        for j in range(lines.shape[1]):
+            total += (lines[i, j] - (centre[i] if by_column else centre[j])) ** 2
+    return total

@@ -51,14 +51,9 @@ def add_both_products(
 
 
 @kernel
-def measure_close(
-    A: Any, B: Any, own_bars: Any, bars: Any, start: int, stop: int, squares: Any
-) -> None:
-    """Measure directly the squares that lie under their rows' bars, as products lose them."""
-    for i in range(start, stop):
-        for j in range(len(B)):
-            if squares[i, j] < own_bars[i] + bars[j]:
-                total = 0.0
-                for f in range(A.shape[1]):
-                    total += (np.float64(A[i, f]) - np.float64(B[j, f])) ** 2
-                squares[i, j] = total
+def measure_pairs(A: Any, B: Any, ours: Any, theirs: Any, squares: Any) -> None:
+    for pair in range(len(squares)):
+        a, b, total = A[ours[pair]], B[theirs[pair]], 0.0
+        for f in range(len(a)):
+            total += (np.float64(a[f]) - np.float64(b[f])) ** 2
+        squares[pair] = total

@@ -117,7 +117,7 @@ def compile_wrapper(
         or (recipe := _recipe(steps[-1], data)) is None
     ):
         return None
-    if table.is_sparse and (len(steps) > 1 or recipe[0] is not NeighbourModel):
+    if table.is_sparse and (len(steps) > 1 or recipe[0] is not NeighbourModel or not recipe[2]):
         return None
     metrics = _metrics.FOR_CLASSES if n_classes else _metrics.FOR_QUANTITIES
     if (

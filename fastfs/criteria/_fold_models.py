@@ -51,7 +51,7 @@ class FoldModel(ABC):
 
 
 class NeighbourModel(FoldModel):
-    """Narrow subsets are scanned on top of their shared base. Wide ones go to the pair tiles."""
+    """Subsets are scanned on top of their shared base, or if wide and Euclidean, searched alone."""
 
     def __init__(
         self, train: Any, y: Any, test: Any, n_classes: int, workers: Workers, *options: Any
@@ -65,7 +65,10 @@ class NeighbourModel(FoldModel):
     def added(self, base: np.ndarray, groups: Groups) -> np.ndarray:
         n, n_test = (X.shape[0] for X in self.sides)
         out = np.zeros((len(groups), n_test, self.n_outputs))
-        wide = self.squared & (groups.sizes * n * n_test > _WIDE_TERMS) & (groups.sizes > _WIDE)
+        scanned = groups.sizes + len(base) / len(groups)
+        wide = self.squared & (scanned * n * n_test > _WIDE_TERMS) & (scanned > _WIDE)
+        if sparse.issparse(self.sides[0]):  # a scan makes its columns dense
+            wide |= (groups.sizes + len(base)) * n > _SCANNED_CELLS
         for g in np.flatnonzero(wide):
             self._search(np.concatenate([base, groups[g]]), out[g])
         narrow = np.flatnonzero(~wide)

@@ -14,6 +14,7 @@ from fastfs._engines.neighbours import Index
 from fastfs._engines.origin import near_origin
 from fastfs._engines.points import as_floats, block_products, squared_norms
 from fastfs._kernels.graphs import excess_ranks
+from fastfs._kernels.pair_metrics import TIE
 
 
 class EmbeddingQuality(NamedTuple):
@@ -26,24 +27,22 @@ def _read(X: Any) -> Any:
     table = read_table(X)
     table.require_numbers()
     table.require_finite()
-    return table.values if are_few_and_long(table.values) else near_origin(as_floats(table.values))
+    X = table.values
+    if table.is_sparse:
+        return near_origin(as_floats(X))
+    # One wild cell would drag a mean far from the other rows.
+    return X if are_few_and_long(X) else as_floats(X) - np.median(X[:: len(X) // 9 + 1], axis=0)
 
 
 def _kept(index: Index, neighbours: np.ndarray, workers: Workers) -> float:
     """1 less the scaled sum of how far beyond k these neighbours rank in X."""
     (n, k), X = neighbours.shape, index.X
-    if index.long:  # any products that give these distances will do
-        halves = index.squares[0] / 2
-    else:
-        halves = squared_norms(X) / 2
-        columns = X.tocsc() if sparse.issparse(X) else X
+    halves = np.zeros(n) if index.long else squared_norms(X) / 2
+    columns = X.tocsc() if sparse.issparse(X) else X
 
     def add_up(rows: slice) -> float:
-        if index.long:
-            products = halves[rows, None] + halves - index.squares[rows] / 2
-        else:
-            products = block_products(X[rows], columns)
-        return excess_ranks(products, halves, rows.start, neighbours[rows])
+        products = -index.squares[rows] if index.long else block_products(X[rows], columns)
+        return excess_ranks(products, halves, rows.start, neighbours[rows], TIE * index.long)
 
     blocks = spans(n, np.clip((1 << 19) // n, 8, 256))
     excess = sum(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastfs._core.chunks import is_lazy
 from fastfs._core.estimator import Estimator
@@ -71,7 +71,10 @@ class Selector(SelectorMixin, Estimator):
         if sparse.issparse(X):
             X, starts = X.tocsc(copy=True), np.append(0, np.cumsum(self.support_))
             return type(X)((X.data, X.indices, X.indptr[starts]), shape)
-        return spread_columns(np.asarray(X), columns, shape[1], self._workers)
+        kept = np.asarray(X)
+        if kept.dtype == object:  # a frame's columns may still share a numeric dtype
+            kept = check_array(X, dtype=None, ensure_all_finite=False, ensure_min_features=0)
+        return spread_columns(kept, columns, shape[1], self._workers)
 
     def _summarise(self, order: np.ndarray, **per_column: np.ndarray) -> Summary:
         labels = self._labels or [f"x{j}" for j in range(self.n_features_in_)]

@@ -11,9 +11,9 @@ from scipy.spatial.distance import pdist, squareform
 from fastfs._core.params import check_params, one_of
 from fastfs._core.table import Table, column_names, is_frame, read_table
 from fastfs._core.threads import Workers
-from fastfs._engines.moments import squares_about, table_moments
+from fastfs._engines.moments import table_moments
 from fastfs._engines.origin import moved_to
-from fastfs._engines.pair_sums import euclidean_sums, manhattan_sums
+from fastfs._engines.pair_sums import euclidean_sums, manhattan_sums, squares_about
 from fastfs.stats._class_stats import read_classes
 
 _RULES = {"metric": one_of("sqeuclidean", "euclidean", "manhattan")}

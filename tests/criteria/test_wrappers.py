@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -167,3 +169,15 @@ def test_neighbours_on_narrow_and_wide_subsets_of_any_form(estimator, form):
     assert isinstance(compiled, Compiled)
     expected = bind(CrossValidation(estimator, 2), X, y).general.score_many(subsets)
     assert_allclose(compiled.score_many(subsets), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_neighbours_never_make_a_wide_sparse_subset_dense(p):
+    X = sparse.random_array((1000, 20_000), density=0.002, format="csr", random_state=0)
+    evaluator = bind(CrossValidation(KNeighborsClassifier(p=p), 2), X, np.arange(1000) % 2)
+    evaluator.score_additions(range(19_000), np.array([19_000]))  # compiles
+    tracemalloc.start()
+    evaluator.score_additions(range(19_000), np.array([19_001]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6

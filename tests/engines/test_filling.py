@@ -67,3 +67,9 @@ def test_an_empty_selection_is_inverted_to_zeros(rng):
     X = rng.normal(size=(50, 9))
     selector = ReliefF(threshold=2).fit(X, X[:, 8] > 0)
     assert_array_equal(selector.inverse_transform(selector.transform(X)), np.zeros((50, 9)))
+
+
+def test_columns_of_unlike_numeric_dtypes_come_back_as_numbers(rng):
+    selector = ReliefF(2).fit(rng.normal(size=(9, 3)), np.arange(9) % 2)
+    kept = pd.DataFrame({"a": [1, 2], "b": [True, False]})
+    assert selector.inverse_transform(kept).dtype == np.int64

@@ -21,6 +21,9 @@ TABLES = {
     "ties": lambda X: (X > 2.5).astype(np.int8),
     "float32": np.float32,
     "far clusters": lambda X: X + 1e7 * (np.arange(len(X)) % 3)[:, None],
+    "nested clusters": lambda X: (
+        X + 1e8 * (np.arange(len(X)) % 3)[:, None] + 1e4 * (np.arange(len(X)) % 7 == 0)[:, None]
+    ),
     "copies": lambda X: X[np.arange(len(X)) // 2],
 }
 
@@ -28,7 +31,7 @@ TABLES = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("change", TABLES.values(), ids=TABLES)
 def test_neighbours_are_exact_and_ties_go_to_the_lower_row(change, layout, rng):
-    X = layout(change(rng.normal(size=(91, 777))))
+    X = layout(change(rng.normal(size=(121, 777))))
     index = Index(X[:60], Workers())
     assert index.long
     among = cdist(X[:60], X[:60]) + np.diag(np.full(60, np.inf))
@@ -53,6 +56,15 @@ def test_embedding_quality_equals_scikit_learn(rng):
     found = fastfs.embedding_quality(X + 1e6, X[:, :40])
     assert found.trustworthiness == pytest.approx(trustworthiness(X, X[:, :40]))
     assert found.continuity == pytest.approx(trustworthiness(X[:, :40], X))
+
+
+@pytest.mark.parametrize("p", [60, 600])
+@pytest.mark.parametrize("row", [0, 7])
+def test_embedding_quality_with_one_wild_cell(p, row, rng):
+    X = rng.normal(size=(200, 3)) @ rng.normal(size=(3, p)) + 0.3 * rng.normal(size=(200, p))
+    X[row, 3], Z = 999_999_999, X[:, :2]
+    expected = trustworthiness(cdist(X, X), Z, metric="precomputed")
+    assert fastfs.embedding_quality(X, Z).trustworthiness == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:The neighbour graph")
