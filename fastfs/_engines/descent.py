@@ -90,7 +90,7 @@ class Quadratic:
             if self.solver.solve(l1, l2, tol, patience):
                 self.trial -= self.solver.n_sweeps + 1
                 return np.array(self.solver.w), self.solver.gap, self.solver.n_sweeps
-            w, n_iter, self.by_columns = self.solver.w, patience, False
+            w, n_iter, self.by_columns, self.trial = self.solver.w, patience, False, 0
             self.solver = GramSolver(self._gram(), *self.shared, self.solver.yy)
             self.solver.start_from(w)
         self.solver.solve(l1, l2, tol, max_iter - n_iter)

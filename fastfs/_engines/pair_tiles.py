@@ -60,7 +60,7 @@ def search_nearest(
     batch = n_targets if few_lists else whole_tiles(_LIST_BYTES // target_bytes + 1)
     require_memory(batch * target_bytes, "The neighbour lists", "Use fewer neighbours or classes.")
     # Symmetry halves the distances, but leaves a few blocks nothing to run beside each other.
-    few_blocks = n * n * pair_cost < _FEW_BLOCKS and n > 4 * TILE
+    few_blocks = left is right and n > 4 * TILE and n * n * pair_cost < _FEW_BLOCKS
     mirror = left is right and batch == n_targets and not few_blocks
     longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
     side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)

@@ -18,6 +18,8 @@ _WHOLE_COLUMNS = 500
 class Squared(Loss):
     """Half the weighted mean of the squared residuals."""
 
+    sweeps_suffice = True  # until one working set needs its matrix after all
+
     def __init__(
         self,
         table: Table,
@@ -70,7 +72,7 @@ class Squared(Loss):
                 self.weights[None],
                 self.variances[coordinates],
                 self.left,
-                rough=self.columns.matrix_is_dear,
+                rough=self.sweeps_suffice and self.columns.matrix_is_dear,
             )
         self.quadratic.solver.start_from(spread_over(start, coordinates))
 
@@ -83,6 +85,8 @@ class Squared(Loss):
             guess = last + (last - before) * min((near - alpha) / (far - near), 1)
             self.quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
         w, gap, n_iter = self.quadratic.solve(l1, l2, tol, max_iter) if len(l1) else (l1, 0.0, 0)
+        if len(l1) and self.quadratic.trial <= 0:
+            self.sweeps_suffice = False
         if len(l1) and self.quadratic.by_columns:
             self.recent = [*(point for point in self.recent[-1:] if point[0] > alpha), (alpha, w)]
         return Solution.of(

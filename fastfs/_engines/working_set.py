@@ -79,7 +79,8 @@ class SparseColumns:
 
     @property
     def matrix_is_dear(self) -> bool:
-        return len(self.arrays[0]) * len(self.arrays[2]) > 2e6
+        m, n_cells = len(self.arrays[0]), len(self.arrays[2])
+        return m * n_cells > 2e6 and n_cells > 500 * m
 
     def take(self, some: np.ndarray) -> "SparseColumns":
         arrays = copy_columns(*self.arrays, some, np.zeros(len(some)), self.n_rows, 0)

@@ -20,7 +20,7 @@ from fastfs._engines.subset_factor import Groups, SubsetFactor
 from fastfs._kernels import fold_models as kernels
 from fastfs.criteria._factored import Scaled
 
-_WIDE, _WIDE_TERMS = 16, 1e7  # columns and terms from which packing tiles pays
+_WIDE, _WIDE_TERMS = 48, 1e7  # columns and terms from which packing tiles pays
 _SCANNED_CELLS = 1 << 22
 _LEAST_PIVOT = 1e-6  # near singularity, each solver truncates in its own way
 

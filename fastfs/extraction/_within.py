@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from fastfs._core.threads import threads_to_factorise
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs, top_eigenpairs
 from fastfs._engines.moments import Moments
@@ -95,7 +96,8 @@ def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred
     """
     mean = found.mean + priors @ (found.means - found.mean)
     gaps = found.means - mean
-    solved, used = solve_within(found, gaps, shrinkage, Z)
+    with threads_to_factorise(min(int(found.weights.sum()), len(mean))):
+        solved, used = solve_within(found, gaps, shrinkage, Z)
     roots = np.sqrt(priors)
     inner = (gaps @ solved) * roots * roots[:, None]
     values, turn = top_eigenpairs((inner + inner.T) / 2, min(len(priors) - 1, len(mean)))
