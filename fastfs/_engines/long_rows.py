@@ -75,7 +75,7 @@ def _from_sparse(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     """About the origin, which keeps Q sparse. Rows that lose digits so are done again, as dense."""
     X = X.astype(np.float64, copy=False)
     squares = np.ascontiguousarray(CompressedRows(Q).times(X.T, workers))
-    left, right = Q.power(2).sum(axis=1), np.vecdot(X, X)
+    left, right = Q.power(2).sum(axis=1), np.einsum("ij,ij->i", X, X)
     distances_from_products(squares, left, right, 1.0, np.inf)
     close = np.flatnonzero(~(squares > _CLOSE * (left[:, None] + right)).all(axis=1))
     for some in spans(len(close), 256):

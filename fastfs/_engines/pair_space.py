@@ -78,7 +78,7 @@ class DenseSpace:
             return False
         deviations = self._sample - self._centre
         deviations *= self.scale
-        spread = np.sqrt(np.sort(np.vecdot(deviations, deviations))[_SAMPLE_ROWS // 2])
+        spread = np.sqrt(np.sort(np.einsum("ij,ij->i", deviations, deviations))[_SAMPLE_ROWS // 2])
         return p / COARSE_TOP < _COARSE_ERROR * spread
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:

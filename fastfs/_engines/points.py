@@ -44,7 +44,8 @@ def squared_norms(X: Any) -> np.ndarray:
     if sparse.issparse(X):
         rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         return np.bincount(rows, X.data**2, X.shape[0]).astype(float, copy=False)
-    return np.vecdot(X, X) if X.shape[1] > 100 else np.einsum("ij,ij->i", X, X)
+    # A longer dot product would wake BLAS's threads, which then spin on the pool's cores.
+    return np.vecdot(X, X) if 100 < X.shape[1] <= 8192 else np.einsum("ij,ij->i", X, X)
 
 
 def block_products(A: Any, B: Any) -> np.ndarray:
