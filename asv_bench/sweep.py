@@ -77,6 +77,7 @@ def peer_calls(name, label, wanted, support):
             yield from ((entry, call) for entry, call in calls if entry in wanted)
     if support is not None and len(wanted) > 1:
         masked = SelectKBest(lambda X, y: support, k=support.sum()).fit(X, y)
+        masked.set_output(transform="pandas" if hasattr(X, "columns") else "default")  # as ours
         yield from islice(entries(masked, X, y), 1, None)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastfs._core.arrays import read_only
 from fastfs._core.table import Table, take_columns
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import in_format
 from fastfs._kernels.filling import combine_rows, rescale, spread
 
@@ -56,14 +56,18 @@ def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Work
 
 def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:
     """A table of zeros with X in these columns."""
-    if X.dtype.kind not in "biuf" or X.itemsize > 8 or len(X) * width < _BLOCK_BYTES // 64:
-        out = np.zeros((len(X), width), X.dtype)
+    out = np.zeros((len(X), width), X.dtype)
+    if X.dtype.kind not in "biuf" or X.itemsize > 8 or X.size < 2000:
         out[:, columns] = X
         return out
-    bits = read_only(X).view(f"u{X.itemsize}")
-    return fill_rows(
-        (len(X), width), bits.dtype, lambda rows, out: spread(bits[rows], columns, out), workers
-    ).view(X.dtype)
+    source, bits = (A.view(f"u{X.itemsize}") for A in (read_only(X), out))
+    cost = X.size + 5 * len(X)
+    workers.run(
+        lambda rows: spread(source[rows], columns, bits[rows]),
+        even_spans(len(X), len(X) / (2 + cost / 1e7) + 1),
+        cost,
+    )
+    return out
 
 
 def rescaled_columns(

@@ -59,8 +59,9 @@ def search_nearest(
     few_lists = target_bytes <= 1024 or n_targets * target_bytes <= _LIST_BYTES
     batch = n_targets if few_lists else whole_tiles(_LIST_BYTES // target_bytes + 1)
     require_memory(batch * target_bytes, "The neighbour lists", "Use fewer neighbours or classes.")
-    # Symmetry halves the distances, but leaves a few blocks nothing to run beside each other.
-    few_blocks = left is right and n > 4 * TILE and n * n * pair_cost < _FEW_BLOCKS
+    # Symmetry halves the distances, but makes a few blocks wait for each other. Where the lists
+    # are most of the work, two threads each take half of the targets instead.
+    few_blocks = left is right and k > 3 and n > 4 * TILE and n * n * pair_cost < _FEW_BLOCKS
     mirror = left is right and batch == n_targets and not few_blocks
     longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
     side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)

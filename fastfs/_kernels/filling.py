@@ -23,11 +23,9 @@ from fastfs._kernels.simd import (
 
 @kernel
 def spread(X: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    """Put X in some columns, and zeros in the others."""
+    """``out[:, columns] = X``."""
     for i in range(len(out)):
         row = out[i]
-        for j in range(len(row)):
-            row[j] = 0
         for j in range(len(columns)):
             row[np.uint64(columns[j])] = X[i, j]
 

@@ -52,7 +52,7 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     if queries.shape[1] != members.shape[1]:
         raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
     names = x.index.tolist() if is_pandas_like_series(x) else column_names(x)
-    labelled = names not in (None, list(range(queries.shape[1])))
+    labelled = names is not None and names != list(range(queries.shape[1]))
     if labelled and is_frame(points) and names != column_names(points):
         raise ValueError("x and points must have the same column names, in the same order.")
     if single and not (members.is_sparse or queries.is_sparse):
