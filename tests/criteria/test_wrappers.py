@@ -173,7 +173,9 @@ def test_neighbours_on_narrow_and_wide_subsets_of_any_form(estimator, form):
 
 @pytest.mark.parametrize("p", [1, 2])
 def test_neighbours_never_make_a_wide_sparse_subset_dense(p):
-    X = sparse.random_array((1000, 20_000), density=0.002, format="csr", random_state=0)
+    X = sparse.csr_matrix(
+        np.random.default_rng(0).random((1000, 20_000), np.float32) < 0.002, dtype=float
+    )
     evaluator = bind(CrossValidation(KNeighborsClassifier(p=p), 2), X, np.arange(1000) % 2)
     evaluator.score_additions(range(19_000), np.array([19_000]))  # compiles
     tracemalloc.start()
