@@ -17,7 +17,7 @@ from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest
 from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
 
 _TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
-_FEW_BLOCKS = 6e5
+_FEW_BLOCKS = 6e5  # nanoseconds for all the distances
 _LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
 
 

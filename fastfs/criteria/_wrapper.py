@@ -1,5 +1,6 @@
 """Criteria that wrap the user's own estimator or function."""
 
+import reprlib
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -90,9 +91,8 @@ def _call(function: Any, X: Any, y: Any, columns: np.ndarray, shuffle: Any = Non
     try:
         score = function(subset if shuffle is None else _shuffle_columns(subset, *shuffle), y)
     except Exception as error:
-        error.add_note(
-            f"Raised while scoring the columns {column_names(subset) or columns.tolist()}."
-        )
+        shown = reprlib.repr(column_names(subset) or columns.tolist())  # they may be thousands
+        error.add_note(f"Raised while scoring the columns {shown}.")
         if any(
             "_column_transformer" in frame.filename
             for frame in traceback.extract_tb(error.__traceback__)
