@@ -48,7 +48,8 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
 
 def _mend(squares: np.ndarray, close: np.ndarray, Q: Any, X: Any, workers: Workers) -> None:
     """Redo the squares that products lost: a cluster's about its own centre, the rest singly."""
-    own, counts, X = Q is X, close.sum(axis=1), row_major(X, workers)
+    own, counts = Q is X, close.sum(axis=1)
+    X = row_major(X, workers)
     Q = X if own else row_major(Q, workers)
     while counts.max() >= _CLUSTER:
         first = counts.argmax()

@@ -235,26 +235,24 @@ def _block_moments(source: Source, n_classes: int, kind: str, workers: Workers) 
             )
         return total
 
-    def offsets() -> np.ndarray:
-        return sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
-
     with np.errstate(invalid="ignore", over="ignore"):
-        if kind == "per_class":
+        if kind == "diagonal":
+            add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
+            squares = diagonals[:, :p].copy()
+        elif kind == "pooled":
+            squares = products_of(rows).matrix()
+        else:
             squares = np.empty((n_classes, p, p))
             for code, out in enumerate(squares):
                 total = products_of(rows[codes == code])
                 total.matrix(out, sums[code] / np.sqrt(running.weights[code] or 1))
-            means = offsets()
-        else:
-            if kind == "diagonal":
-                add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
-            squares = diagonals[:, :p].copy() if kind == "diagonal" else products_of(rows).matrix()
-            means = offsets()
-            squares -= _products(kind, means * np.sqrt(running.weights)[:, None])
+        offsets = sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
+        if kind != "per_class":  # those were centred as they were written
+            squares -= _products(kind, offsets * np.sqrt(running.weights)[:, None])
         # No product exceeds the larger of its two squares.
         if not np.isfinite((squares if kind == "diagonal" else squares.diagonal(0, -2, -1)).sum()):
             raise OverflowError
-    return Moments(kind, running.weights, shifts[:, :p] + means, squares)
+    return Moments(kind, running.weights, shifts[:, :p] + offsets, squares)
 
 
 def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:

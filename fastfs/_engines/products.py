@@ -25,6 +25,7 @@ class Products:
 
     def __init__(self, p: int, dtype: Any = np.float64) -> None:
         self.p, self.lanes = p, REGISTER_BYTES // np.dtype(dtype).itemsize
+        self.n_cached = max(512 // max(p, 1), 1)  # chunks that fit in the cache together
         self.n_panels = -(-p // self.lanes)
         shape = -(-self.n_panels // GROUP), self.n_panels * self.lanes, GROUP * self.lanes
         self.lower = aligned(shape, dtype)
@@ -38,9 +39,7 @@ class Products:
     ) -> None:
         """``pack(rows, chunks)`` supplies the rows. Threads share the columns of the one sum."""
         few = self.p <= 1024 and not workers.would_share(n_rows * self.p**2 / 100)  # stay in cache
-        height = DEPTH * (
-            max(512 // self.p, 1) if few else max(_PACKED_CELLS // (DEPTH * self.p), 4)
-        )
+        height = DEPTH * (self.n_cached if few else max(_PACKED_CELLS // (DEPTH * self.p), 4))
         chunks, n_groups = self.blank_chunks(min(n_rows, height)), len(self.lower)
         for rows in spans(n_rows, height):
             pack(rows, chunks)
@@ -62,7 +61,7 @@ class Products:
         def pack(rows: slice, chunks: np.ndarray) -> None:
             workers.run(
                 lambda some: pack_chunks(B, shifts, rows.start, some.start, some.stop, chunks),
-                spans(rows.stop - rows.start, DEPTH * max(512 // self.p, 1)),
+                spans(rows.stop - rows.start, DEPTH * self.n_cached),
                 (rows.stop - rows.start) * self.p,
             )
 
