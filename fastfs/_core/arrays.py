@@ -1,5 +1,6 @@
 """Arrays in the forms that kernels want."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -8,10 +9,9 @@ import numpy as np
 
 def aligned(shape: tuple[int, ...], dtype: Any = np.float32, zeroed: bool = True) -> np.ndarray:
     """An array that starts on a cache line, so that no vector load straddles two."""
-    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = (np.zeros if zeroed else np.empty)(n_bytes + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + n_bytes].view(dtype).reshape(shape)
+    raw: Any = (np.zeros if zeroed else np.empty)(math.prod(shape) + 64, dtype)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(raw))  # quicker than raw.ctypes.data
+    return np.ndarray(shape, dtype, raw, -address % 64)
 
 
 def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:
@@ -23,20 +23,21 @@ def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort of finite or infinite floats, by way of NumPy's faster unstable one."""
+    """A stable argsort, by way of NumPy's faster unstable one."""
     if len(keys) < 500:
         return keys.argsort(kind="stable")
     order = keys.argsort()
     ordered = keys[order]
-    rises = ordered[1:] > ordered[:-1]
+    rises = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])  # NaNs tie, at the end
     if rises.all():
         return order
-    order[1:] += np.cumsum(rises) * len(keys)
-    return np.sort(order) % len(keys)
+    order[1:] |= rises.cumsum() << 32
+    order.sort()
+    return order & 0xFFFFFFFF
 
 
 def read_only(X: np.ndarray) -> np.ndarray:
     """A plain view, so that one compiled signature serves writable, read-only and mapped data."""
     view = X.view(np.ndarray)
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view

@@ -59,4 +59,4 @@ def seeded_clone(selector: Any, seed: int, task: str) -> Any:
     }
     if params.get("task") == "auto" and not {"criterion", "estimator"} & set(params):
         settings["task"] = task
-    return selector.set_params(**settings)
+    return selector.set_params(**settings) if settings else selector

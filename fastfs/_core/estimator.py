@@ -95,11 +95,14 @@ class Estimator(BaseEstimator):
 
     def _new_rows(self, X: Any) -> Any:
         """Return X in its own container, once its columns are known to match the fit's."""
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        self._require_fitted()
         X = as_container(X)
         self._match_columns(X, reset=False)
         return X
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check would first build the tags
+            check_is_fitted(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         # A fit that fails after reading X leaves only these two behind.

@@ -13,7 +13,8 @@ from fastfs._core.table import column_names
 
 def feature_names(X: Any) -> np.ndarray | None:
     """A frame's column names, if they are text."""
-    names = column_names(X) or []
+    if not (names := column_names(X)):
+        return None
     n_texts = sum(isinstance(name, str) for name in names)
     if 0 < n_texts < len(names):
         raise TypeError(

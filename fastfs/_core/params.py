@@ -79,11 +79,12 @@ _COMMON = {
 }
 
 
-def check_params(values: Mapping[str, Any], rules: Mapping[str, Rule] | None = None) -> None:
+def check_params(values: Mapping[str, Any], rules: dict[str, Rule] | None = None) -> None:
     """Check each value that has a rule, in ``rules`` or among the common ones."""
-    for name, rule in {**_COMMON, **(rules or {})}.items():
-        if name in values:
-            rule.check(name, values[name])
+    rules = _COMMON | rules if rules else _COMMON
+    for name, value in values.items():
+        if name in rules:
+            rules[name].check(name, value)
 
 
 def resolve_count(name: str, value: float, total: int, unit: str = "feature(s)") -> int:

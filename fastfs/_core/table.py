@@ -15,6 +15,7 @@ from fastfs._core.chunks import is_lazy, lazy_array, reduce_rows, refuse_collect
 from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
+_KERNEL_DTYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
 _RUN = 8192  # cells in a dot product that is too short to wake BLAS's threads
 
 
@@ -35,7 +36,7 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return sparse.issparse(self.values)
+        return not isinstance(self.values, np.ndarray) and sparse.issparse(self.values)
 
     @property
     def is_lazy(self) -> bool:
@@ -72,7 +73,7 @@ class Table:
             )
 
     def require_numbers(self) -> None:
-        if self.text.any() or self.time.any():
+        if np.count_nonzero(self.text) or np.count_nonzero(self.time):
             raise ValueError(
                 f"This method needs numbers, but there is text, a category or a date in "
                 f"{self.describe(np.flatnonzero(self.text | self.time))}. Encode or drop it first."
@@ -107,6 +108,11 @@ def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:
     return test(block).any(axis=0)
 
 
+def is_ready(X: Any, ndim: int = 2) -> bool:
+    """Whether X is an array of numbers that kernels take as it is."""
+    return type(X) is np.ndarray and X.ndim == ndim and X.dtype in _KERNEL_DTYPES and X.size > 0
+
+
 def is_frame(X: Any) -> bool:
     plain = isinstance(X, np.ndarray) or sparse.issparse(X)  # spares narwhals a slow search
     return not plain and not is_lazy(X) and is_into_dataframe(X)
@@ -114,6 +120,8 @@ def is_frame(X: Any) -> bool:
 
 def as_container(X: Any) -> Any:
     """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
+    if is_ready(X):
+        return X
     if X is None:
         raise ValueError("Expected a table for X, got None.")
     if is_lazy(X) and X.ndim == 2:
@@ -138,6 +146,8 @@ def as_container(X: Any) -> Any:
 
 
 def column_names(X: Any) -> list[Any] | None:
+    if isinstance(X, np.ndarray):
+        return None
     if not is_frame(X):
         return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
     return X.columns.tolist() if is_pandas_like_dataframe(X) else nw.from_native(X).columns
@@ -164,8 +174,9 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
 
 def find_columns(wanted: Any, names: list[Any] | None, n_columns: int, param: str) -> np.ndarray:
     """Turn names, indices or a mask into column indices."""
-    items = list(wanted)
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
+    flags = isinstance(wanted, np.ndarray) and wanted.dtype == bool and wanted.ndim == 1
+    items: Any = wanted if flags else list(wanted)
+    if len(items) and (flags or all(isinstance(item, bool | np.bool_) for item in items)):
         if len(items) != n_columns:
             raise ValueError(f"{param} is a mask of {len(items)}, but X has {n_columns} columns.")
         return np.flatnonzero(items)
@@ -186,6 +197,10 @@ def read_table(
 
     A Dask collection stays one, and is refused unless the caller can work ``chunked``.
     """
+    auto = isinstance(discrete_features, str)
+    if auto and is_ready(X) and len(X) >= min_rows:
+        none = np.zeros(X.shape[1], bool)
+        return Table(X, None, none, none, none, True)
     X = as_container(X)
     names = column_names(X)
     if is_lazy(X) and not chunked:
@@ -198,7 +213,6 @@ def read_table(
                 f"Found array with {count} {unit} (shape={X.shape}) while a minimum of {least} "
                 "is required."
             )
-    auto = isinstance(discrete_features, str)
     declared = np.zeros(n_columns, dtype=bool)
     if isinstance(discrete_features, bool | np.bool_):
         declared[:] = discrete_features

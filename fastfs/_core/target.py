@@ -12,7 +12,7 @@ from sklearn.exceptions import DataConversionWarning
 from fastfs._core.cells import factorize, is_missing, read_cells
 from fastfs._core.chunks import is_lazy
 from fastfs._core.notices import warn
-from fastfs._core.table import is_frame, read_series
+from fastfs._core.table import is_frame, is_ready, read_series
 
 _MOST_CLASSES_BY_VALUE = 20
 
@@ -47,7 +47,7 @@ def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True)
         )
     distinct, codes = _distinct(cells, wanted=task != "regression")
     labels = categorical or distinct.dtype.kind in "OUSb"
-    if task == "classes" and not labels and (distinct != np.round(distinct)).any():
+    if task == "classes" and not labels and _has_fractions(distinct):
         raise ValueError("Unknown label type: y is continuous, and this method needs classes.")
     if task in ("classes", "classification") or (
         task == "auto" and (labels or _look_like_classes(distinct, codes))
@@ -82,6 +82,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
 
 
 def _one_column(y: Any) -> tuple[np.ndarray, bool]:
+    if is_ready(y, 1):
+        return y, False
     if y is None:
         raise ValueError("This method requires y to be passed, but the target y is None.")
     y = y.compute() if is_lazy(y) else y  # one column is small beside X
@@ -126,9 +128,16 @@ def _distinct(cells: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
         _refuse_rows(np.isinf(cells), "infinity")
     if not wanted:
         return cells[:0], np.empty(0, np.intp)
-    if kind in "iu" and cells.min() >= 0 and cells.max() < 1 << 16:  # counting beats sorting
-        seen = np.bincount(cells.astype(np.intp, copy=False)) > 0
-        return np.flatnonzero(seen).astype(cells.dtype), (np.cumsum(seen) - 1).take(cells)
+    if kind in "iu":
+        low, high = int(cells[cells.argmin()]), int(cells[cells.argmax()])
+        if high - low < 1 << 16 and high < 1 << 31 and low > -1 << 31:  # counting beats sorting
+            steps = cells.astype(np.intp) - low if low else cells.astype(np.intp)
+            counts = np.bincount(steps)
+            seen = counts.nonzero()[0]
+            if len(seen) < len(counts):
+                counts[seen] = np.arange(len(seen))
+                steps = counts.take(steps)
+            return (seen + low if low else seen).astype(cells.dtype), steps
     distinct = np.unique(cells)
     return distinct, np.searchsorted(distinct, cells)
 
@@ -141,8 +150,12 @@ def _refuse_rows(bad: np.ndarray, what: str) -> None:
         )
 
 
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype.kind not in "iu" and bool((values != values.round()).any())
+
+
 def _look_like_classes(distinct: np.ndarray, codes: np.ndarray) -> bool:
-    if distinct.dtype.kind in "mM" or (distinct != np.round(distinct)).any():
+    if distinct.dtype.kind in "mM" or _has_fractions(distinct):
         return False
     if len(distinct) <= _MOST_CLASSES_BY_VALUE and len(distinct) < len(codes):
         return True

@@ -114,6 +114,8 @@ def count_threads(n_jobs: int | None) -> int:
 
 def spans(total: int, size: float) -> list[slice]:
     """Cut ``range(total)`` into slices of ``size``. No cut may depend on the thread count."""
+    if 0 < total <= size:
+        return [slice(0, total)]
     step = max(int(size), 1)
     return [slice(start, min(start + step, total)) for start in range(0, total, step)]
 

@@ -9,9 +9,11 @@ from fastfs._core.arrays import read_only
 from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._kernels.columns import MISSING_CODE, code_three_levels, update_ranges
+from fastfs._kernels.simd import WIDTH
 
 _BLOCK_CELLS = 1 << 19
 _HEAD_ROWS = 32
+_NO_RANGE = np.array([[np.inf], [-np.inf], [0]])
 
 
 @dataclass(frozen=True)
@@ -68,14 +70,14 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
         return _profile_sparse(table)
     X = row_major(table.values, workers)
     low, high, n_missing = column_ranges(X, workers)
-    if np.isinf(low).any() or np.isinf(high).any():
+    if np.count_nonzero(np.isinf(low) | np.isinf(high)):
         table.require_finite(allow_missing=True)
         low, high = (np.where(n_missing == len(X), 0.0, end) for end in (low, high))
 
     # The first rows rule out most numeric columns, which spares them a pass.
-    head = code_three_levels_of(X[:_HEAD_ROWS], low, high, workers)[1]
-    tried = np.flatnonzero(head & (table.nominal | table.detect_nominal))
-    if not (len(tried) or table.nominal.any()):
+    head = code_three_levels_of(X[: min(4 + len(X) // 16, _HEAD_ROWS)], low, high, workers)[1]
+    tried = (head if table.detect_nominal else head & table.nominal).nonzero()[0]
+    if not (len(tried) or np.count_nonzero(table.nominal)):
         return Profile(X, low, high, n_missing, table.nominal.copy(), [])
     candidates = X if len(tried) == X.shape[1] else row_major(X.take(tried, axis=1), workers)
     small_codes, fits = code_three_levels_of(candidates, low[tried], high[tried], workers)
@@ -84,54 +86,53 @@ def profile_columns(table: Table, workers: Workers) -> Profile:
 
     varies = high > low
     kept = fits & varies[tried]
-    small_codes = small_codes if kept.all() else small_codes.compress(kept, axis=1)
-    rest = nominal & varies
-    rest[tried[kept]] = False
-    groups = [Codes(tried[kept], small_codes, np.full(kept.sum(), 3))]
-    groups += _code_any_levels(X, np.flatnonzero(rest))
+    coded, rest = tried[kept], nominal & varies
+    small_codes = small_codes if len(coded) == len(tried) else small_codes.compress(kept, axis=1)
+    rest[coded] = False
+    groups = [Codes(coded, small_codes, np.full(len(coded), 3))]
+    groups += _code_any_levels(X, rest.nonzero()[0])
     return Profile(X, low, high, n_missing, nominal, [g for g in groups if len(g.columns)])
 
 
 def column_ranges(X: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    def blank() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        p = X.shape[1]
-        return np.full(p, np.inf), np.full(p, -np.inf), np.zeros(p, np.int64)
+    """Each column's least and greatest value, and its count of NaN. X is row-major."""
 
-    def scan(rows: slice) -> tuple[np.ndarray, ...]:
-        part = blank()
-        update_ranges(X[rows], *part)
-        return part
+    def scan(rows: slice) -> np.ndarray:
+        part = _NO_RANGE.repeat(X.shape[1] + WIDTH, axis=1)
+        update_ranges(X[rows], part)
+        return part[:, : X.shape[1]]
 
-    def fold(part: tuple[np.ndarray, ...]) -> None:
-        for combine, whole, piece in zip(
-            (np.minimum, np.maximum, np.add), ranges, part, strict=True
-        ):
-            combine(whole, piece, out=whole)
+    def fold(part: np.ndarray) -> None:
+        for row, combine in enumerate((np.minimum, np.maximum, np.add) if whole else ()):
+            combine(whole[0][row], part[row], out=part[row])
+        whole[:] = [part]
 
-    ranges = blank()
-    workers.run(scan, row_blocks(X.shape), X.size / 2, fold=fold)
-    return ranges
+    whole: list[np.ndarray] = []
+    workers.run(scan, row_blocks(X.shape), X.size / 3, fold=fold)
+    return whole[0][0], whole[0][1], whole[0][2].astype(np.int64)
 
 
 def _midway_slack(low: np.ndarray, high: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """How far rounding may have moved a middle value such as the 0.2 in 0.1, 0.2, 0.3."""
-    precision = np.finfo(dtype).eps if dtype.kind == "f" else 0.0
-    return np.minimum(2 * precision * np.maximum(abs(low), abs(high)), 1e-3 * (high - low))
+    if dtype.kind != "f":
+        return np.zeros(len(low))
+    return np.minimum(2 * float(np.finfo(dtype).eps) * np.maximum(-low, high), 1e-3 * (high - low))
 
 
 def code_three_levels_of(
     X: np.ndarray, low: np.ndarray, high: np.ndarray, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return codes, and which columns have at most three evenly spaced values."""
-    codes = np.empty(X.shape, np.uint8)
+    codes, off = np.empty(X.shape, np.uint8), np.zeros(X.shape[1], np.uint8)
     slack = _midway_slack(low, high, X.dtype)
 
     def scan(rows: slice) -> np.ndarray:
-        off = np.zeros(X.shape[1], np.uint8)
-        code_three_levels(X[rows], low, high, slack, codes[rows], off)
-        return off
+        found = np.zeros(X.shape[1], np.uint8)
+        code_three_levels(X[rows], low, high, slack, codes[rows], found)
+        return found
 
-    return codes, ~np.any(workers.map(scan, row_blocks(X.shape), X.size / 2), axis=0)
+    workers.run(scan, row_blocks(X.shape), X.size / 2, fold=off.__ior__)
+    return codes, off == 0
 
 
 def _code_any_levels(X: np.ndarray, columns: np.ndarray) -> list[Codes]:

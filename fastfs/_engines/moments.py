@@ -1,33 +1,23 @@
 """The moments engine: mergeable weights, means and centred cross-products over row blocks."""
 
 import copy
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastfs._core.arrays import aligned, read_only
+from fastfs._core.arrays import read_only
 from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._engines.block_moments import POOL_COLUMNS, block_moments, outer_products
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.products import Products
-from fastfs._kernels.moments import (
-    Running,
-    Source,
-    add_row_products,
-    add_rows,
-    column_sums,
-    sparse_sums,
-)
-from fastfs._kernels.products import DEPTH
-from fastfs._kernels.simd import WIDTH
+from fastfs._kernels.moments import Source, column_sums, sparse_sums
 
 _TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
-_POOL_COLUMNS = 1024  # beyond, threads share one p x p sum, as one each would cost too much
 _NO_COLUMN = np.empty(0)
 
 
@@ -50,7 +40,7 @@ class Moments:
         share = other.weights / np.where(total > 0, total, 1)
         gaps = other.means - self.means
         self.squares += other.squares
-        self.squares += _products(self.kind, gaps * np.sqrt(self.weights * share)[:, None])
+        self.squares += outer_products(self.kind, gaps * np.sqrt(self.weights * share)[:, None])
         self.means += share[:, None] * gaps
         self.weights = total
 
@@ -66,13 +56,17 @@ class Moments:
         return Moments(self.kind, widen(self.weights), widen(self.means), squares)
 
     @property
+    def total(self) -> float:
+        return math.fsum(self.weights.tolist())
+
+    @property
     def priors(self) -> np.ndarray:
-        return self.weights / self.weights.sum()
+        return self.weights / self.total
 
     @property
     def mean(self) -> np.ndarray:
         base = self.means[self.weights.argmax()]  # keeps a constant column's mean exact
-        return base + self.priors @ (self.means - base)
+        return base + self.priors.dot(self.means - base)
 
     @property
     def between_factor(self) -> np.ndarray:
@@ -83,7 +77,7 @@ class Moments:
     def within(self) -> np.ndarray:
         """Sw, or its diagonal."""
         pooled = self.squares if self.kind == "pooled" else self.squares.sum(axis=0)
-        return pooled / self.weights.sum()
+        return pooled / self.total
 
     @property
     def mild(self) -> bool:
@@ -100,16 +94,9 @@ class Moments:
     def between(self) -> np.ndarray:
         """Sb, or its diagonal."""
         factor = self.between_factor
-        return (
-            np.einsum("cj,cj->j", factor, factor) if self.kind == "diagonal" else factor.T @ factor
-        )
-
-
-def _products(kind: str, rows: np.ndarray) -> np.ndarray:
-    """The outer products of one row per class, in the shape that ``kind`` keeps."""
-    if kind == "diagonal":
-        return rows * rows
-    return np.dot(rows.T, rows.copy()) if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
+        if self.kind == "diagonal":
+            return np.einsum("cj,cj->j", factor, factor)
+        return outer_products("pooled", factor)
 
 
 def table_moments(
@@ -145,15 +132,16 @@ def moments(
     With products, an ``extra`` column counts as the last of X.
     """
     n, p = X.shape
-    n_classes = n_classes or (1 if codes is None else int(codes.max()) + 1)
+    n_classes = n_classes or (1 if codes is None else int(codes[codes.argmax()]) + 1)
     n_matrices = {"diagonal": 0, "pooled": 1, "per_class": n_classes}[kind]
     way_out = "Select or extract fewer columns first, or use variances alone."
     require_memory(24 * n_matrices * p * p, f"Scatter over {p:,} columns", way_out)
+    thin = not isinstance(X, np.ndarray)
     if is_lazy(X):
         return reduce_rows(
             X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights, extra
         )
-    if sparse.issparse(X):
+    if thin:
         if kind == "diagonal":
             return _sparse_variances(
                 X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
@@ -169,7 +157,7 @@ def moments(
         return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
-        cells, first = (X[rows].toarray(), 0) if sparse.issparse(X) else (X, rows.start)
+        cells, first = (X[rows].toarray(), 0) if thin else (X, rows.start)
         own_weights = (
             np.ones(rows.stop - rows.start) if weights is None else np.array(weights[rows])
         )
@@ -181,15 +169,17 @@ def moments(
             own_weights if weights is None else np.sqrt(own_weights),
             _NO_COLUMN if extra is None else np.array(extra[rows]),
         )
-        return _block_moments(source, n_classes, kind, workers)
+        return Moments(kind, *block_moments(source, n_classes, kind, workers))
 
     whole: list[Moments] = []
     # A task must be long beside its sums, which take several passes to merge.
-    pooled = not n_matrices or p <= _POOL_COLUMNS
+    pooled = not n_matrices or p <= POOL_COLUMNS
     least = max(2 * p, min(20 * p, n / 8 if pooled else n)) * n_matrices or 8 * n_classes
-    if sparse.issparse(X):  # a task's rows are made dense
+    if thin:  # a task's rows are made dense
         least = min(least, (1 << 24) // p + 256)
     tasks = even_spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
+    if len(tasks) == 1 and not workers.verbose:
+        return one_part(tasks[0])
     (workers if pooled else Workers(1, workers.verbose)).run(
         one_part,
         tasks,
@@ -211,48 +201,6 @@ def _merged(first: Moments, second: Moments) -> Moments:
     whole = copy.deepcopy(first)
     whole.absorb(second)
     return whole
-
-
-def _block_moments(source: Source, n_classes: int, kind: str, workers: Workers) -> Moments:
-    codes, p = source.codes, source.X.shape[1] + bool(len(source.extra))
-    rows = np.arange(len(codes))
-    shifts, sums, diagonals = aligned((3, n_classes, p + -p % WIDTH), np.float64)
-    running = Running(
-        np.zeros(n_classes), shifts, sums, diagonals[: n_classes * (kind == "diagonal")]
-    )
-
-    def products_of(some: np.ndarray) -> Products:
-        total = Products(p)
-        if p <= 200 or (p <= _POOL_COLUMNS and not workers.would_share(0.01 * len(some) * p * p)):
-            panels = total.blank_chunks(DEPTH)[0]
-            lines = np.empty(panels.nbytes // 60, np.intp)
-            add_row_products(source, some, running, panels, lines, total.lower)
-        else:
-            total.add_packed(
-                len(some),
-                lambda part, chunks: add_rows(source, some[part], running, chunks),
-                workers,
-            )
-        return total
-
-    with np.errstate(invalid="ignore", over="ignore"):
-        if kind == "diagonal":
-            add_rows(source, rows, running, np.empty((1, 0, 0, 0)))
-            squares = diagonals[:, :p].copy()
-        elif kind == "pooled":
-            squares = products_of(rows).matrix()
-        else:
-            squares = np.empty((n_classes, p, p))
-            for code, out in enumerate(squares):
-                total = products_of(rows[codes == code])
-                total.matrix(out, sums[code] / np.sqrt(running.weights[code] or 1))
-        offsets = sums[:, :p] / np.where(running.weights > 0, running.weights, 1)[:, None]
-        if kind != "per_class":  # those were centred as they were written
-            squares -= _products(kind, offsets * np.sqrt(running.weights)[:, None])
-        # No product exceeds the larger of its two squares.
-        if not np.isfinite((squares if kind == "diagonal" else squares.diagonal(0, -2, -1)).sum()):
-            raise OverflowError
-    return Moments(kind, running.weights, shifts[:, :p] + offsets, squares)
 
 
 def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:

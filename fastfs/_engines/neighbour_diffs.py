@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.arrays import aligned, pad_columns
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.columns import row_blocks, row_major
 from fastfs._engines.pair_space import DenseSpace, Space
 from fastfs._kernels import neighbour_diffs as kernels
@@ -18,7 +18,12 @@ _TASK_MEMBERS = 1 << 20
 
 def in_pieces(targets: Any, weights: Any, starts: Any, counts: Any, members: Any) -> Neighbourhoods:
     """Cut sets that are each one run of ``members`` into pieces."""
-    skipped = np.arange(0, max(counts.max(), 1), PIECE)[:, None]
+    longest = counts[counts.argmax()]
+    if longest <= PIECE:
+        return Neighbourhoods(
+            targets, weights, starts[None], counts[None].astype(np.int64), members
+        )
+    skipped = np.arange(0, longest, PIECE)[:, None]
     sizes = np.minimum(np.maximum(counts - skipped, 0), PIECE)
     return Neighbourhoods(targets, weights, starts + skipped, sizes, members)
 
@@ -55,12 +60,14 @@ class ColumnDiffs:
                 self._add_numbers(codes.columns, row_major(values, workers), low, scale, True)
 
     def _add_numbers(self, columns: Any, values: Any, low: Any, scale: Any, gapped: bool) -> None:
-        cells = aligned((-(-len(columns) // NUMBER_WIDTH), len(values), NUMBER_WIDTH))
+        n_slabs = -(-len(columns) // NUMBER_WIDTH)
+        cells = aligned((n_slabs, len(values), NUMBER_WIDTH), zeroed=False)
+        low, scale = pad_columns(np.array([low, scale]), NUMBER_WIDTH)
 
         def pack(rows: slice) -> None:
             kernels.pack_slabs(values, low, scale, rows.start, rows.stop, cells)
 
-        self.workers.run(pack, row_blocks(values.shape, least=16), values.size)
+        self.workers.run(pack, row_blocks(values.shape, least=16), values.size / 2)
         self.parts.append((columns, kernels.NumberSlabs(cells, gapped)))
 
     def as_table(self) -> np.ndarray:
@@ -82,12 +89,16 @@ class ColumnDiffs:
         n_members = int(sets.counts.sum()) + 8 * sets.counts.size
         dense = isinstance(self.space, DenseSpace)
         n_tasks = -(-n_members // (_TASK_MEMBERS if dense else _TASK_MEMBERS // 16))
-        blocks = [
-            Neighbourhoods(
-                *(np.ascontiguousarray(field[..., some]) for field in sets[:4]), sets.members
-            )  # type: ignore
-            for some in spans(len(sets.targets), -(-len(sets.targets) // n_tasks))
-        ]
+        blocks = (
+            [sets]
+            if n_tasks == 1
+            else [
+                Neighbourhoods(
+                    *(np.ascontiguousarray(field[..., some]) for field in sets[:4]), sets.members
+                )  # type: ignore
+                for some in spans(len(sets.targets), -(-len(sets.targets) // n_tasks))
+            ]
+        )
         if not dense:
             cost = 20 * n_members * self.space.pair_cost
             self.workers.run(lambda b: self._sparse(b, squared), blocks, cost, fold=totals.__iadd__)
@@ -105,9 +116,9 @@ class ColumnDiffs:
             def fold(result: tuple[slice, np.ndarray]) -> None:
                 found[:, result[0]] += result[1]
 
-            strips = spans(n_slabs, _TASK_MEMBERS // n_members)
+            strips = even_spans(n_slabs, _TASK_MEMBERS // 2 // n_members)
             tasks = [(some, block) for some in strips for block in blocks]
-            self.workers.run(work, tasks, 2 * n_members * n_slabs, fold=fold)
+            self.workers.run(work, tasks, 0.7 * n_members * n_slabs, fold=fold)
             totals[:, columns] = found.reshape(2, -1)[:, : len(columns)]
         return totals
 

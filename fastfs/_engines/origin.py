@@ -8,6 +8,12 @@ from scipy import sparse
 _FULL = 0.9  # with a tenth of its cells at zero, a column's mean is within three spreads of zero
 
 
+def middle(three: np.ndarray) -> np.ndarray:
+    """The median along a first axis of length 3."""
+    a, b, c = three[0], three[1], three[2]
+    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+
+
 def origin_of(X: Any) -> np.ndarray:
     """The mean row of a dense or CSR matrix. Of the latter, only the nearly full columns'."""
     if not sparse.issparse(X):

@@ -1,7 +1,9 @@
 """A metric over a table's columns, and the packing of its rows for the pair kernels."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ from scipy import sparse
 from fastfs._core.arrays import aligned, pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Codes, Profile, column_ranges, row_major
+from fastfs._engines.origin import middle
 from fastfs._kernels import pair_layouts as layouts
-from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, Planes, SparseRows
-from fastfs._kernels.simd import LANES
+from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, NoPlanes, Planes, SparseRows
+from fastfs._kernels.simd import LANES, SQUARE
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
-_SAMPLE_ROWS = 9
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 9, 512
 _COARSE_RUN, _FLOAT_RUN = 16, 128
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
@@ -23,10 +26,6 @@ _COARSE_ERROR = 0.07
 
 def whole_tiles(n: int) -> int:
     return -(-n // TILE) * TILE
-
-
-def middle(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
 
 
 @dataclass
@@ -61,25 +60,27 @@ class DenseSpace:
         vars(other)["_centre"] = self._centre
         return other
 
-    @cached_property
-    def _sample(self) -> np.ndarray:
-        picks = np.arange(_SAMPLE_ROWS) * (self.n_rows - 1) // (_SAMPLE_ROWS - 1)
-        return np.fmax(self.values[picks], self.low)
+    def _sample(self, columns: slice) -> tuple[np.ndarray, np.ndarray]:
+        """A few rows and their median of medians, which lies in the bulk, not among outliers."""
+        picks = [k * (self.n_rows - 1) // (_SAMPLE_ROWS - 1) for k in range(_SAMPLE_ROWS)]
+        rows = np.fmax(self.values[picks, columns], self.low[columns])
+        return rows, middle(middle(rows.reshape(3, 3, rows.shape[1])))
 
     @cached_property
     def _centre(self) -> np.ndarray:
-        """A median of medians, so that float32 spends its digits on the bulk, not on outliers."""
-        return middle(*middle(*self._sample.reshape(3, 3, len(self.scale))))
+        """Float32 spends its digits around here."""
+        return self._sample(slice(None))[1]
 
     @cached_property
     def _coarse_suffices(self) -> bool:
         p = len(self.scale)
         if self.squared or not 0 < p < (_COARSE_ERROR * COARSE_TOP) ** 2 / 4:
             return False
-        deviations = self._sample - self._centre
-        deviations *= self.scale
-        spread = np.sqrt(np.sort(np.einsum("ij,ij->i", deviations, deviations))[_SAMPLE_ROWS // 2])
-        return p / COARSE_TOP < _COARSE_ERROR * spread
+        some = slice(None, None, 1 + p // _SAMPLE_COLUMNS)
+        rows, centre = self._sample(some)
+        deviations = (rows - centre) * self.scale[some]
+        square = sorted(np.vecdot(deviations, deviations).tolist())[_SAMPLE_ROWS // 2]
+        return p / COARSE_TOP < _COARSE_ERROR * math.sqrt(square * p / len(centre))
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:
         """Lay out some rows. With ``screening``, tiles need only rule candidates out."""
@@ -88,9 +89,10 @@ class DenseSpace:
         )
         n_columns = int(np.count_nonzero(self.scale)) + sum(len(c.columns) for c in self.codes)
         coded = [(c.values, c.n_levels) for c in self.codes]
-        planes = _pack_planes(coded, self.nominal_gaps, ids)
+        planes = _pack_planes(coded, self.nominal_gaps, ids) if coded else NoPlanes()
+        presence: Planes | NoPlanes
         if self.gaps is None:
-            presence, n_whole = _pack_planes([], True, ids), n_columns
+            presence, n_whole = NoPlanes(), n_columns
         else:
             presence = _pack_planes([(self.gaps, np.ones(self.gaps.shape[1], int))], True, ids)
             n_whole = n_columns - self.gaps.shape[1]
@@ -109,16 +111,26 @@ class DenseSpace:
         p, n_padded = len(self.scale), whole_tiles(len(ids))
         words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES))
         sums, sizes = np.zeros((2, n_padded))
-        centre, scale = (
-            (self.low, self.scale * COARSE_TOP) if coarse else (self._centre, self.scale)
-        )
+        centre, scale = np.zeros((2, p + SQUARE))
+        centre[:p] = self.low if coarse else self._centre
+        scale[:p] = self.scale * COARSE_TOP if coarse else self.scale
 
         def pack(rows: slice) -> None:
             out = words[rows.start // LANES :], sums[rows], sizes[rows]
-            layouts.pack_numbers(self.values, ids[rows], centre, scale, coarse, *out)
+            scratch = aligned((LANES, layouts.STRIP), zeroed=False)
+            layouts.pack_numbers(
+                self.values,
+                ids[rows],
+                centre,
+                scale,
+                coarse,
+                *out,
+                scratch,
+                scratch.view(np.uint16),
+            )
 
         if p:
-            workers.run(pack, spans(len(ids), whole_tiles(1 + (1 << 18) // p)), len(ids) * p)
+            workers.run(pack, spans(len(ids), whole_tiles(1 + (1 << 18) // p)), len(ids) * p / 2)
         run, step = (_COARSE_RUN, 1 / COARSE_TOP) if coarse else (_FLOAT_RUN, 1.0)
         n_nominal = sum(len(c.columns) for c in self.codes)
         rounding = (min(run, p) + p / run + n_nominal / 1024 + 8) * _EPS if p else 0.0
@@ -145,14 +157,9 @@ class DenseSpace:
 
 def _pack_planes(coded: list[tuple[np.ndarray, np.ndarray]], gapped: bool, ids: Any) -> Planes:
     """Pack arrays of codes, each given with its columns' numbers of levels."""
-    if not coded:
-        shape = whole_tiles(len(ids)) // LANES, 0, LANES
-        return Planes(np.empty(shape, np.uint32), np.zeros(1, np.int64), gapped)
-    depths = [
-        np.ceil(np.log2(np.maximum.reduceat(n_levels, np.arange(0, len(n_levels), 32)))) + gapped
-        for _, n_levels in coded
-    ]
-    starts = np.cumsum(np.concatenate([[0], *depths]), dtype=np.int64)
+    most_levels = [np.maximum.reduceat(n, np.arange(0, len(n), 32)).tolist() for _, n in coded]
+    depths = [[(most - 1).bit_length() + gapped for most in part] for part in most_levels]
+    starts = np.array([0, *accumulate(chain(*depths))], np.int64)
     words = aligned((whole_tiles(len(ids)) // LANES, starts[-1], LANES), np.uint32)
     planes, first = Planes(words, starts, gapped), 0
     for (codes, _), depth in zip(coded, depths, strict=True):
@@ -210,26 +217,29 @@ def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Sp
     X, varies = profile.values, profile.varies
     numeric = varies & ~profile.nominal
     scale = np.zeros(len(varies))
-    scale[numeric] = 0.5 / (profile.high / 2 - profile.low / 2)[numeric]  # halves cannot overflow
+    np.divide(0.5, profile.high / 2 - profile.low / 2, scale, where=numeric)  # halves: no overflow
     if profile.is_sparse:
         X = X.copy()
         X.data = np.where(varies[X.indices], X.data * (scale + profile.nominal)[X.indices], 0)
         X.eliminate_zeros()
         return SparseSpace(X, squared, max(int(varies.sum()), 1))
 
-    gapped = varies & (profile.n_missing > 0)
+    gapped = np.logical_and(varies, profile.n_missing)
     gaps = None
-    if gapped.any():
+    if np.count_nonzero(gapped):
         missing = np.isnan(X)
         gaps = np.negative((missing if gapped.all() else missing[:, gapped]).view(np.uint8))
     # A few unused columns, at a scale of zero, cost less than a copy without them.
-    columns = np.arange(len(varies)) if numeric.mean() > 0.75 else np.flatnonzero(numeric)
-    values = X if len(columns) == X.shape[1] else X.take(columns, axis=1)
-    values = row_major(values, workers, np.result_type(X.dtype, np.float32))
-    return DenseSpace(
-        values, profile.low[columns], scale[columns], squared, columns, profile.codes, gaps,
-        bool((profile.n_missing[columns] > 0).any()), bool((gapped & profile.nominal).any()),
-    )  # fmt: skip
+    columns, low = np.arange(len(varies)), profile.low
+    if np.count_nonzero(numeric) <= 0.75 * len(columns):
+        columns = numeric.nonzero()[0]
+        X, low, scale = X.take(columns, axis=1), low[columns], scale[columns]
+    values = row_major(X, workers, np.promote_types(X.dtype, np.float32))
+    space = DenseSpace(values, low, scale, squared, columns, profile.codes, gaps)
+    if gaps is not None:
+        space.numeric_gaps = bool(profile.n_missing[columns].any())
+        space.nominal_gaps = bool((gapped & profile.nominal).any())
+    return space
 
 
 def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:

@@ -15,6 +15,7 @@ from fastfs._kernels.pair_metrics import SCRATCH
 from fastfs._kernels.pair_totals import squared_deviations, sum_exact, sum_gaps, sum_tiles
 
 _TIGHT = 1 / 16  # of a class's mean distance to all rows
+_TASK_CELLS = 1 << 20
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
 
@@ -35,16 +36,18 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
     return np.concatenate([np.empty(0), *workers.map(add_up, blocks, 8 * X.size)])
 
 
-def squares_about(X: np.ndarray, centre: np.ndarray, workers: Workers) -> float:
+def squares_about(X: np.ndarray, centre: np.ndarray) -> float:
     """The sum of |row - centre|^2 over the rows of a dense X."""
-    by_column, centre = X.strides[0] < X.strides[1], np.array(centre, np.float64)
+    by_column, centre = X.strides[0] < X.strides[1], centre.astype(np.float64)
     lines = read_only(X.T if by_column else X)
+    if X.size <= _TASK_CELLS:
+        return squared_deviations(lines, centre, by_column)
     return sum(
-        workers.map(
+        Workers().map(
             lambda some: squared_deviations(
                 lines[some], centre[some] if by_column else centre, by_column
             ),
-            spans(len(lines), (1 << 20) // lines.shape[1]),
+            spans(len(lines), _TASK_CELLS // lines.shape[1]),
             X.size / 4,
         )
     )

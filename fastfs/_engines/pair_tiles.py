@@ -13,11 +13,18 @@ from fastfs._engines.pair_space import Space, whole_tiles
 from fastfs._kernels.pair_argmin import nearest_one
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
-from fastfs._kernels.pair_nearest import CAPACITY_STEP, Lists, collect_nearest
+from fastfs._kernels.pair_nearest import (
+    CAPACITY_STEP,
+    MOST_BOUNDED,
+    Lists,
+    collect_nearest,
+    select_nearest,
+)
 from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
 
 _TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
-_FEW_BLOCKS = 6e5  # nanoseconds for all the distances
+_LIST_COST = 1000  # nanoseconds that a list saves by starting from a tight limit
+_STRIP_ROWS = 4096  # a row of their tiles stays in the cache
 _LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
 
 
@@ -36,7 +43,7 @@ def nearest_by_group(
 
     Yields batches of targets. Ties go to the lower row index.
     """
-    order = np.argsort(groups, kind="stable")
+    order = groups.argsort(kind="stable")
     right = space.pack(order, workers, screening=True)
     if targets is None:
         left, own = right, np.arange(len(order))
@@ -51,47 +58,86 @@ def search_nearest(
     """Search packed rows. ``groups`` is sorted, and ``own`` is each target's row in right or -1."""
     n, n_targets = len(right.ids), len(left.ids)
     sizes = np.bincount(groups)
-    group_ends, k = np.cumsum(sizes), int(min(k, sizes.max()))
+    group_ends, largest = sizes.cumsum(), int(sizes[sizes.argmax()])
+    k = min(int(k), largest)
     capacity = -(-(2 * k + 8) // CAPACITY_STEP) * CAPACITY_STEP
-    if sizes.max() < capacity:  # many small classes: no list will fill
-        capacity = -(-(sizes.max() + 1) // CAPACITY_STEP) * CAPACITY_STEP
+    if largest < capacity:  # many small classes: no list will fill
+        capacity = -(-(largest + 1) // CAPACITY_STEP) * CAPACITY_STEP
     target_bytes = len(sizes) * capacity * 8
     few_lists = target_bytes <= 1024 or n_targets * target_bytes <= _LIST_BYTES
     batch = n_targets if few_lists else whole_tiles(_LIST_BYTES // target_bytes + 1)
     require_memory(batch * target_bytes, "The neighbour lists", "Use fewer neighbours or classes.")
-    # Symmetry halves the distances, but makes a few blocks wait for each other. Where the lists
-    # are most of the work, two threads each take half of the targets instead.
-    few_blocks = left is right and k > 3 and n > 4 * TILE and n * n * pair_cost < _FEW_BLOCKS
-    mirror = left is right and batch == n_targets and not few_blocks
-    longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
-    side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)
-
+    # Symmetry halves the distances, but fills the lists from loose limits.
+    mirror = left is right and batch == n_targets
+    saving = n * pair_cost / 2 if mirror else 0
+    cheap = saving < _LIST_COST * len(sizes) or n <= 2 * TILE  # two strips are one for each core
+    by_strips = cheap and k <= MOST_BOUNDED and n <= _STRIP_ROWS
     for targets in spans(n_targets, batch):
-        padded = whole_tiles(targets.stop - targets.start)
+        count = targets.stop - targets.start
+        padded = whole_tiles(count)
         shape = (len(sizes) * padded, capacity)
         lists = Lists(
             k, targets.start, aligned(shape), aligned(shape, np.int32),
             np.zeros(shape[0], np.int32), np.full(shape[0], np.inf, np.float32), padded,
         )  # fmt: skip
+        search = _Search(left, right, own, groups, group_ends, lists, pair_cost, workers)
+        if by_strips:
+            search.by_strips(count)
+        else:
+            search.by_blocks(count, mirror)
+        counts = lists.counts.reshape(len(sizes), padded)[:, :count]
+        yield Nearest(left.ids[targets], lists.rows.reshape(len(sizes), padded, -1), counts)
+
+
+class _Search(NamedTuple):
+    """Two ways to fill the lists of the first ``count`` targets of a batch."""
+
+    left: Any
+    right: Any
+    own: np.ndarray
+    groups: np.ndarray
+    group_ends: np.ndarray
+    lists: Lists
+    pair_cost: float
+    workers: Workers
+
+    def by_strips(self, count: int) -> None:
+        left, right, own, _, group_ends, lists, pair_cost, workers = self
+        n = len(right.ids)
+
+        def select(some: slice) -> None:
+            # One row more in each tile keeps them out of each other's cache sets.
+            tiles = aligned((whole_tiles(n) // TILE, TILE * (TILE + 1)), zeroed=False)
+            start, stop = lists.first + some.start, lists.first + some.stop
+            select_nearest(
+                left, right, start, stop, own, group_ends, lists, tiles, np.empty(SCRATCH)
+            )
+
+        each = n * pair_cost + 150 * len(group_ends)
+        height = min(max(count / 8, 2e5 / each), _TASK_COST / each)
+        workers.run(
+            select, spans(count, whole_tiles(int(height) + 1)), count * each, label="neighbours"
+        )
+
+    def by_blocks(self, count: int, mirror: bool) -> None:
+        left, right, own, groups, group_ends, lists, pair_cost, workers = self
+        n, first = len(right.ids), lists.first
 
         def collect(i: slice, j: slice) -> None:
-            bounds = (targets.start + i.start, targets.start + i.stop, j.start, j.stop)
+            bounds = (first + i.start, first + i.stop, j.start, j.stop)
             buffers = (
                 aligned((TILE * TILE,)),
-                np.empty(max(SCRATCH, capacity)),
+                np.empty(max(SCRATCH, lists.keys.shape[1])),
                 np.empty((TILE, 2), np.int64),
             )
             collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, *buffers)
 
-        count = targets.stop - targets.start
+        longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
+        side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)
         height = side if mirror else min(side, whole_tiles(count // 8 + 1))
         width = side * (side // height)
-        if few_blocks or (n <= 3 * TILE and mirror):
-            height, width = whole_tiles(count if mirror else (count + 1) // 2), n
         cost = count * n * pair_cost / (1 + mirror) + 2000 * len(lists.counts)
         _in_waves(collect, spans(count, height), spans(n, width), mirror, cost, workers)
-        counts = lists.counts.reshape(len(sizes), padded)[:, :count]
-        yield Nearest(left.ids[targets], lists.rows.reshape(len(sizes), padded, -1), counts)
 
 
 def nearest_reference(rows: Any, references: Any, pair_cost: float, workers: Workers) -> np.ndarray:

@@ -3,18 +3,42 @@
 import numpy as np
 
 from fastfs._core.jit import kernel
+from fastfs._kernels.simd import (
+    WIDTH,
+    add,
+    convert,
+    equal,
+    load,
+    load_row,
+    maximum,
+    minimum,
+    splat,
+    store,
+    where,
+)
 
 MISSING_CODE = 255
+_ROWS = 8  # streams that the hardware follows at once
 
 
 @kernel
-def update_ranges(X: np.ndarray, low: np.ndarray, high: np.ndarray, n_missing: np.ndarray) -> None:
-    for i in range(X.shape[0]):
-        for j in range(X.shape[1]):
-            value = np.float64(X[i, j])
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
-            n_missing[j] += value != value
+def update_ranges(X: np.ndarray, ranges: np.ndarray) -> None:
+    """``ranges`` holds the least, the most and the count of NaN, with WIDTH places to spare."""
+    (n, p), step, one = X.shape, ranges.shape[1], splat(1.0, WIDTH)
+    for top in range(0, n, _ROWS):
+        for j in range(0, p, WIDTH):
+            low, high = load(ranges, j, WIDTH), load(ranges, step + j, WIDTH)
+            n_missing = load(ranges, 2 * step + j, WIDTH)
+            for i in range(top, min(top + _ROWS, n)):
+                if i * p + j + WIDTH <= n * p:  # lanes past the row's end land in the spare places
+                    cells = convert(load(X, i * p + j, WIDTH), np.float64)
+                else:
+                    cells = load_row(X, i, j, WIDTH, 0.0)
+                low, high = minimum(cells, low), maximum(cells, high)
+                n_missing = where(equal(cells, cells), n_missing, add(n_missing, one))
+            store(ranges, j, low)
+            store(ranges, step + j, high)
+            store(ranges, 2 * step + j, n_missing)
 
 
 @kernel

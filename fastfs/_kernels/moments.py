@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.jit import helper, inline, kernel
-from fastfs._kernels.products import DEPTH, add_panel_products
+from fastfs._kernels.products import DEPTH, add_panel_products, mirror
 from fastfs._kernels.simd import WIDTH, add, item, load, load_row, mul, prefetch, splat, store, sub
 
 
@@ -132,16 +132,62 @@ def add_rows(source: Source, rows: np.ndarray, running: Running, chunks: np.ndar
 
 
 @kernel
-def add_row_products(
-    source: Source, rows: Any, running: Running, panels: Any, lines: Any, lower: Any
+def write_products(
+    source: Source,
+    running: Running,
+    panels: Any,
+    places: Any,
+    lower: Any,
+    offset: Any,
+    first: int,
+    out: Any,
 ) -> None:
-    """Add rows to the running sums, and their products to the ``lower`` triangle."""
-    p = source.X.shape[1] + (len(source.extra) > 0)
-    for top in range(0, len(rows), DEPTH):
-        some = rows[top : top + DEPTH]
-        _add_chunk(source, some, running, panels)
-        count = _cache_lines(source.X, source.first, rows[top + DEPTH : top + 2 * DEPTH], lines)
-        add_panel_products(panels, len(some), p, (0, p), lower, source.X, lines[:count])
+    """Add rows to the running sums, and put their products in ``out``.
+
+    It has a matrix for each class from ``first`` on, taken about the class's mean. If ``first``
+    is -1, it has one for all classes, taken about their shifts. ``lower`` starts as zeros.
+    """
+    n, p = len(source.codes), out.shape[1]
+    lines, blank = places[n:], splat(0.0, WIDTH)
+    for code in range(first, first + len(out)):
+        count = np.uint64(0)
+        for row in range(n):
+            places[count] = row
+            count += np.uint64((code < 0) | (item(source.codes, row) == code))
+        for at in range(0, lower.size if code > first else 0, WIDTH):
+            store(lower, at, blank)
+        rows = places[:count]
+        for top in range(0, len(rows), DEPTH):
+            some, ahead = rows[top : top + DEPTH], rows[top + DEPTH : top + 2 * DEPTH]
+            _add_chunk(source, some, running, panels)
+            n_lines = _cache_lines(source.X, source.first, ahead, lines)
+            add_panel_products(panels, len(some), p, (0, p), lower, source.X, lines[:n_lines])
+        weight = running.weights[code]
+        for j in range(p):
+            offset[j] = running.sums[code, j] / np.sqrt(weight) if code >= 0 and weight else 0.0
+        mirror(lower, offset, out[code - first])
+
+
+@kernel
+def settle(running: Running, means: Any, offsets: Any, squares: Any) -> float:
+    """Write the means, and their offsets from the shifts times the root of the weight.
+
+    ``squares`` is given the variances' sums, if they were kept, and else holds flat matrices.
+    Return the sum of all the squares, which no product exceeds.
+    """
+    p, total = means.shape[1], 0.0
+    for code in range(len(means)):
+        weight = running.weights[code] or 1.0
+        for j in range(p):
+            step = running.sums[code, j] / weight
+            means[code, j] = running.shifts[code, j] + step
+            offsets[code, j] = step * np.sqrt(weight)
+        for j in range(p * (len(running.squares) > 0)):
+            squares[code, j] = running.squares[code, j] - offsets[code, j] ** 2
+    for code in range(len(squares)):
+        for j in range(p):
+            total += squares[code, j if len(running.squares) else j * (p + 1)]
+    return total
 
 
 @kernel

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, inline, inline_by_layout, kernel
+from fastfs._core.jit import inline, inline_by_layout, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.columns import MISSING_CODE
+from fastfs._kernels.pair_layouts import scaled_cells
 from fastfs._kernels.pair_metrics import sparse_diff
 from fastfs._kernels.simd import add, convert, item, load, mul, splat, store
 
@@ -40,13 +41,14 @@ class CodeSlabs(Slabs):
 
 @kernel
 def pack_slabs(values: Any, low: Any, scale: Any, start: int, stop: int, cells: Any) -> None:
-    for slab in range(len(cells)):
-        strip = slice(slab * NUMBER_WIDTH, (slab + 1) * NUMBER_WIDTH)
-        shift, factor = low[strip], scale[strip]
-        for i in range(start, stop):
-            row, out = values[i, strip], cells[slab, i]
-            for j in range(len(row)):
-                out[j] = (row[j] - shift[j]) * factor[j]
+    """``low`` and ``scale`` are padded with zeros to whole slabs."""
+    for top in range(start, stop, 16):
+        for j in range(0, len(cells) * NUMBER_WIDTH, NUMBER_WIDTH):
+            for i in range(top, min(top + 16, stop)):
+                at = j * len(values) + i * NUMBER_WIDTH
+                for part in range(0, NUMBER_WIDTH, simd.SQUARE):
+                    scaled = scaled_cells(values, i, j + part, low, scale)
+                    store(cells, at + part, convert(scaled, np.float32))
 
 
 @inline_by_layout
@@ -102,11 +104,20 @@ def _(slabs: Slabs, slab: Any, target: int, members: Any, start: int, stop: int)
     return convert(total, np.float32), convert(simd.where(absent, zero, count), np.float32)
 
 
-@helper
-def _add_weighted(out: np.ndarray, weight: float, values: Any) -> None:
-    store(
-        out, 0, add(load(out, 0, values), mul(splat(weight, values), convert(values, np.float64)))
-    )
+@inline_by_layout
+def _zeros(slabs: Slabs) -> Any:
+    """A float64 for each column of a slab."""
+    return splat(0.0, NUMBER_WIDTH)
+
+
+@_zeros.register(CodeSlabs)
+def _(slabs: Slabs) -> Any:
+    return splat(0.0, CODE_WIDTH)
+
+
+@inline
+def _add_weighted(total: Any, weight: float, values: Any) -> Any:
+    return add(total, mul(splat(weight, values), convert(values, np.float64)))
 
 
 @kernel
@@ -126,7 +137,7 @@ def dense_diffs(
     """
     n_pieces = len(sets.starts)
     for index in range(len(sums)):
-        slab = slabs.cells[first + index]
+        slab, summed, covered = slabs.cells[first + index], _zeros(slabs), 0.0
         for g0 in range(0, len(sets.targets), BATCH):
             for piece in range(n_pieces):
                 starts, counts = sets.starts[piece], sets.counts[piece]
@@ -152,10 +163,17 @@ def dense_diffs(
                         continue
                     one = splat(np.float32(1), count)
                     mean = simd.div(total, simd.maximum(count, one))
-                    _add_weighted(
-                        sums[index], sets.weights[g], mul(mean, mean) if squared else mean
-                    )
-                    _add_weighted(coverage[index], sets.weights[g], simd.minimum(count, one))
+                    weight = item(sets.weights, g)
+                    summed = _add_weighted(summed, weight, mul(mean, mean) if squared else mean)
+                    if slabs.gapped:
+                        before = load(coverage[index], 0, summed)
+                        after = _add_weighted(before, weight, simd.minimum(count, one))
+                        store(coverage[index], 0, after)
+                    elif size or (piece and item(partial[1], at)):
+                        covered += weight
+        store(sums[index], 0, summed)
+        if not slabs.gapped:
+            store(coverage[index], 0, splat(covered, summed))
 
 
 @kernel

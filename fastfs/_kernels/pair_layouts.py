@@ -4,14 +4,36 @@ A panel holds LANES rows feature by feature, in 32-bit words, so one vector load
 feature of LANES rows. A word is one float32, two 12-bit numbers or one bit of 32 nominal columns.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import kernel
-from fastfs._kernels.simd import LANES, bits, both, equal, load, splat, unequal
+from fastfs._core.jit import inline, kernel
+from fastfs._kernels import simd
+from fastfs._kernels.simd import (
+    LANES,
+    SQUARE,
+    absolute,
+    add,
+    bits,
+    both,
+    convert,
+    equal,
+    item,
+    less,
+    load,
+    load_row,
+    mul,
+    splat,
+    store,
+    sub,
+    transpose,
+    unequal,
+    where,
+)
 
 TILE = 64  # a tile holds TILE x TILE distances; one row of it makes a 64-bit mask
+STRIP = 128  # words of a panel that are packed together, in the cache
 COARSE_TOP = 4095  # 16 such numbers add up inside 16 bits
 COARSE_GAP = 0xC000  # a missing number: as a signed value it is far from every real one
 
@@ -57,6 +79,12 @@ class Planes(NamedTuple):
     gapped: bool  # the presence words are there
 
 
+class NoPlanes(NamedTuple):
+    """Stands where a table has no such columns, and spares it the compiling of their kernels."""
+
+    n_groups: int = 0
+
+
 class DenseRows(NamedTuple):
     """Rows of a dense table. A tile's value is within ``slack[i] + relative * d`` of the truth."""
 
@@ -66,8 +94,8 @@ class DenseRows(NamedTuple):
     squared: bool
     n_columns: int  # that vary; with gaps, distances are rescaled to this many
     panels: Panels
-    planes: Planes
-    presence: Planes  # presence words alone, for the columns that have gaps
+    planes: Planes | NoPlanes
+    presence: Planes | NoPlanes  # presence words alone, for the columns that have gaps
     n_whole: int  # columns without gaps
     values: np.ndarray  # the table's numeric columns, for exact distances
     scale: np.ndarray
@@ -93,6 +121,20 @@ class SparseRows(NamedTuple):
     cells: np.ndarray
 
 
+@inline
+def scaled_cells(values: Any, i: int, j: int, centre: Any, scale: Any) -> Any:
+    """SQUARE cells of a row, 0 past its end. ``centre`` and ``scale`` are padded with zeros."""
+    n, p = values.shape
+    if i * p + j + SQUARE <= n * p:
+        cells = convert(load(values, i * p + j, SQUARE), np.float64)
+    else:
+        cells = load_row(values, i, j, SQUARE, 0.0)
+    cells = mul(sub(cells, load(centre, j, SQUARE)), load(scale, j, SQUARE))
+    return where(
+        less(simd.lane_numbers(SQUARE), splat(np.int32(p - j), SQUARE)), cells, splat(0.0, SQUARE)
+    )
+
+
 @kernel
 def pack_numbers(
     values: np.ndarray,
@@ -103,31 +145,43 @@ def pack_numbers(
     words: np.ndarray,
     sums: np.ndarray,
     sizes: np.ndarray,
+    rows: np.ndarray,
+    shorts: np.ndarray,
 ) -> None:
-    """Write ``(values[ids] - centre) * scale`` as panels, with each row's sum and sum of |.|."""
-    shorts = words.view(np.uint16)
-    for start in range(0, values.shape[1], 128):  # a strip of a panel stays in the cache
-        strip = slice(start, start + 128)
-        shift, factor = centre[strip], scale[strip]
-        for i in range(len(ids)):
-            row, lane = values[ids[i], strip], np.uint64(i % LANES)
-            row_sum = row_size = 0.0
-            if coarse:
-                out = shorts[i // LANES, start // 2 :]
-                for j in range(np.uint64(len(row))):
-                    value = (row[j] - shift[j]) * factor[j]
-                    level = np.int32(value + 0.5) if value == value else np.int32(COARSE_GAP)
-                    out[j >> np.uint64(1), lane + lane + (j & np.uint64(1))] = level
-                    row_sum += level
-            else:
-                wide = words[i // LANES, start:]
-                for j in range(np.uint64(len(row))):
-                    number = np.float32((row[j] - shift[j]) * factor[j])
-                    wide[j, lane] = number
-                    row_sum += number
-                    row_size += abs(number)
-            sums[i] += row_sum
-            sizes[i] += row_size
+    """Write ``(values[ids] - centre) * scale`` as panels, with each row's sum and sum of |.|.
+
+    A strip of a panel is first made row by row, in the (LANES, STRIP) float32 scratch ``rows``.
+    ``shorts`` is the same memory as uint16.
+    """
+    n_words = words.shape[1]
+    for top in range(0, len(ids), LANES):
+        count = min(LANES, len(ids) - top)
+        for first in range(0, n_words, STRIP):
+            start, width = first << coarse, min(STRIP, n_words - first)
+            for r in range(count):
+                i, total, size = top + r, splat(0.0, SQUARE), splat(0.0, SQUARE)
+                for j in range(0, width << coarse, SQUARE):
+                    cells = scaled_cells(values, item(ids, i), start + j, centre, scale)
+                    if coarse:
+                        cells = where(equal(cells, cells), cells, splat(float(COARSE_GAP), cells))
+                        levels = convert(add(cells, splat(0.5, cells)), np.int32)
+                        store(shorts, 2 * r * STRIP + j, convert(levels, np.uint16))
+                        total = add(total, convert(levels, np.float64))
+                    else:
+                        numbers = convert(cells, np.float32)
+                        store(rows, r * STRIP + j, numbers)
+                        cells = convert(numbers, np.float64)
+                        total, size = add(total, cells), add(size, absolute(cells))
+                sums[i] += simd.total(total)
+                sizes[i] += simd.total(size)
+            at = top * n_words + first * LANES
+            for r in range(0, count, SQUARE):
+                whole = width - width % SQUARE if r + SQUARE <= count else 0
+                for j in range(0, whole, SQUARE):
+                    transpose(rows, r * STRIP + j, STRIP, words, at + j * LANES + r, LANES)
+                for lane in range(r, min(r + SQUARE, count)):
+                    for j in range(whole, width):
+                        store(words, at + j * LANES + lane, load(rows, lane * STRIP + j, 1))
 
 
 @kernel

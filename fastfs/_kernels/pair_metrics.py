@@ -171,9 +171,13 @@ def _count_differing(left: Planes, right: Planes, i: int, j: int, first: int, la
     return a, b, c, d
 
 
-@helper
-def _nominal_tile(left: Planes, right: Planes, i0: int, j0: int, tile: np.ndarray) -> None:
+@by_layout
+def _nominal_tile(left: Any, right: Any, i0: int, j0: int, tile: np.ndarray) -> None:
     """Add the number of differing columns to the tile."""
+
+
+@_nominal_tile.register(Planes)
+def _(left: Any, right: Any, i0: int, j0: int, tile: np.ndarray) -> None:
     n_groups = len(left.starts) - 1
     for first in range(0, n_groups, 32):  # this much of a panel stays in the first-level cache
         last = min(first + 32, n_groups)
@@ -185,24 +189,40 @@ def _nominal_tile(left: Planes, right: Planes, i0: int, j0: int, tile: np.ndarra
                     i += 1
 
 
+@by_layout
+def _rescale_tile(
+    presence: Any, left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any
+) -> None:
+    """Scale each distance up from the columns that both rows have to all of them."""
+
+
+@_rescale_tile.register(Planes)
+def _(presence: Any, left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
+    compared = scratch.view(np.float32)
+    everything, zero = splat(np.float32(left.n_columns), LANES), splat(np.float32(0), LANES)
+    for at in range(0, TILE * TILE, LANES):
+        store(compared, at, splat(np.float32(left.n_whole), LANES))
+    _nominal_tile(presence, right.presence, i0, j0, compared)
+    for at in range(0, TILE * TILE, LANES):
+        count = load(compared, at, LANES)
+        rescaled = simd.div(mul(load(tile, at, LANES), everything), count)
+        store(tile, at, simd.where(simd.less(zero, count), rescaled, everything))
+
+
 @fill_tile.register(DenseRows)
 def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     _numeric_tile(left.panels, right.panels, i0, j0, len(left.ids), len(right.ids), tile)
     _nominal_tile(left.planes, right.planes, i0, j0, tile)
-    if left.n_whole < left.n_columns:
-        compared = scratch.view(np.float32)
-        everything, zero = splat(np.float32(left.n_columns), LANES), splat(np.float32(0), LANES)
-        for at in range(0, TILE * TILE, LANES):
-            store(compared, at, splat(np.float32(left.n_whole), LANES))
-        _nominal_tile(left.presence, right.presence, i0, j0, compared)
-        for at in range(0, TILE * TILE, LANES):
-            count = load(compared, at, LANES)
-            rescaled = simd.div(mul(load(tile, at, LANES), everything), count)
-            store(tile, at, simd.where(simd.less(zero, count), rescaled, everything))
+    _rescale_tile(left.presence, left, right, i0, j0, tile, scratch)
 
 
-@helper
-def _pair_differing(left: Planes, right: Planes, i: int, j: int) -> int:
+@by_layout
+def _pair_differing(left: Any, right: Any, i: int, j: int) -> int:
+    return 0
+
+
+@_pair_differing.register(Planes)
+def _(left: Any, right: Any, i: int, j: int) -> int:
     a, b = _row_start(left.words, i), _row_start(right.words, j)
     count = 0
     for group in range(len(left.starts) - 1):

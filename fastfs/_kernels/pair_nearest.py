@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, kernel
+from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
-from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat
+from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat, store, view
 
-CAPACITY_STEP = 32
+CAPACITY_STEP = MOST_BOUNDED = 32
 
 
 class Lists(NamedTuple):
@@ -104,6 +104,12 @@ def _keep_nearest(keys: np.ndarray, rows: np.ndarray, exact: np.ndarray, k: int)
     return cut
 
 
+@helper
+def _name_rows(rows: np.ndarray, count: int, ids: np.ndarray) -> None:
+    for e in range(count):
+        store(rows, e, splat(np.int32(item(ids, item(rows, e))), 1))
+
+
 @kernel
 def collect_nearest(
     left: Any,
@@ -179,8 +185,81 @@ def collect_nearest(
 
     if j_stop == len(right.ids):
         for i in range(i_start, i_stop):
-            for place in range(i - lists.first, len(lists.counts), lists.n_targets):
-                if lists.counts[place] > lists.k:
-                    _prune(left, right, i, lists, place, lists.k, scratch)
-                for entry in range(lists.counts[place]):
-                    lists.rows[place, entry] = right.ids[lists.rows[place, entry]]
+            for at in range(i - lists.first, len(lists.counts), lists.n_targets):
+                if lists.counts[at] > lists.k:
+                    _prune(left, right, i, lists, at, lists.k, scratch)
+                _name_rows(lists.rows[at], lists.counts[at], right.ids)
+
+
+@inline
+def _strip_place(tiles: np.ndarray, r: int, j: int) -> int:
+    return (j >> 6) * tiles.shape[1] + r * TILE + (j & 63)
+
+
+@helper
+def _bound_kth(tiles: Any, r: int, start: int, stop: int, k: int, spare: Any) -> float:
+    """Each lane's least is another row's distance, so the k-th of those bounds the true k-th."""
+    least = splat(np.float32(np.inf), MOST_BOUNDED)
+    for j in range(start & -MOST_BOUNDED, stop, MOST_BOUNDED):
+        lower = simd.minimum(load(tiles, _strip_place(tiles, r, j), least), least)
+        places = simd.add(simd.lane_numbers(least), splat(np.int32(j - start), least))
+        inside = less(view(places, np.uint32), splat(np.uint32(stop - start), least))
+        least = simd.where(inside, lower, least)
+    store(spare, 0, least)
+    return kth_key(spare, np.int32(MOST_BOUNDED), k)
+
+
+@kernel
+def select_nearest(
+    left: Any,
+    right: Any,
+    i_start: int,
+    i_stop: int,
+    own: np.ndarray,
+    group_ends: np.ndarray,
+    lists: Lists,
+    tiles: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """The same for all of right's rows at once, if k is at most MOST_BOUNDED.
+
+    ``tiles`` has room for a whole row of tiles. With all of a target's distances in hand, its
+    lists start from a tight limit, and take few more rows than they keep.
+    """
+    capacity = lists.keys.shape[1]
+    for i0 in range(i_start, i_stop, TILE):
+        for w in range(len(tiles)):
+            fill_tile(left, right, i0, w * TILE, tiles[w], scratch)
+        for i in range(i0, min(i0 + TILE, i_stop)):
+            if own[i] >= 0:
+                store(tiles, _strip_place(tiles, i - i0, own[i]), splat(np.float32(np.inf), 1))
+            stop = 0
+            for group in range(len(group_ends)):
+                start, stop = stop, item(group_ends, group)
+                at, kth = group * lists.n_targets + i - lists.first, np.inf
+                keys, rows, count, limit = lists.keys[at], lists.rows[at], 0, np.float32(np.inf)
+                if stop - start > lists.k:
+                    kth = _bound_kth(tiles, i - i0, start, stop, lists.k, keys)
+                error = left.slack[i] + left.relative * abs(kth) if kth < np.inf else 0.0
+                bound = splat(np.float32(kth + 2 * error), TILE)
+                for j0 in range(start & -TILE, stop, TILE):
+                    place = _strip_place(tiles, i - i0, j0)
+                    found = ~bits(less(bound, load(tiles, place, TILE)))
+                    found &= first_bits(stop - j0) & ~first_bits(start - j0 if start > j0 else 0)
+                    found &= bits(less(load(tiles, place, TILE), splat(limit, TILE)))
+                    while found or (j0 + TILE >= stop and count > lists.k):
+                        if found:
+                            j = lowest_bit(found)
+                            found &= found - 1
+                            key = item(tiles, place + j)
+                            store(keys, count, splat(key, 1))
+                            store(rows, count, splat(np.int32(j0 + j), 1))
+                            count += key < limit
+                            if count < capacity:
+                                continue
+                        lists.counts[at] = count
+                        room = (capacity + lists.k) // 2 if count == capacity else lists.k
+                        _prune(left, right, i, lists, at, room, scratch)
+                        count, limit = np.int64(lists.counts[at]), item(lists.limits, at)
+                lists.counts[at] = count
+                _name_rows(rows, lists.counts[at], right.ids)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.jit import kernel
+from fastfs._core.jit import inline, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import exact_distance, fill_tile
+from fastfs._kernels.simd import WIDTH
 
 
 @kernel
@@ -72,11 +73,29 @@ def sum_gaps(values: Any, classes: Any, counts: Any, seen: Any, sums: Any) -> No
         n_below[classes[e]] += counts[e]
 
 
+@inline
+def _gap(X: Any, i: int, j: int, centre: Any) -> Any:
+    return simd.sub(simd.load_row(X, i, j, WIDTH, None), simd.load(centre, j, WIDTH))
+
+
 @kernel
 def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
     """The sum of squares about a row, over rows of X or, ``by_column``, over columns."""
-    total = 0.0
-    for i in range(len(lines)):
-        for j in range(lines.shape[1]):
-            total += (lines[i, j] - (centre[i] if by_column else centre[j])) ** 2
-    return total
+    n, p = lines.shape
+    total = rest = zero = simd.splat(0.0, WIDTH)
+    if by_column or p < WIDTH:
+        short = 0.0
+        for i in range(n):
+            for j in range(p):
+                short += (lines[i, j] - (centre[i] if by_column else centre[j])) ** 2
+        return short
+    # A row's last cells are read by a register that overlaps the one before it.
+    fresh = simd.less(simd.splat(np.int32(WIDTH - 1 - p % WIDTH), WIDTH), simd.lane_numbers(WIDTH))
+    for i in range(n):
+        row = zero
+        for j in range(0, p - WIDTH + 1, WIDTH):
+            gap = _gap(lines, i, j, centre)
+            row = simd.add(row, simd.mul(gap, gap))
+        gap = simd.where(fresh, _gap(lines, i, p - WIDTH, centre), zero)
+        total, rest = simd.add(total, row), simd.add(rest, simd.mul(gap, gap))
+    return simd.total(simd.add(total, rest))

@@ -23,6 +23,7 @@ def _has_avx512() -> bool:
 # 32-bit lanes in two hardware registers: enough to hide latency, few enough not to spill.
 LANES = 32 if _has_avx512() else 16
 WIDTH = LANES // 4  # float64 values in a register
+SQUARE = 8
 
 
 class Vector(types.Type):
@@ -81,6 +82,8 @@ def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any
 def _converted(builder: Any, vector: Any, source: Any, target: Any, kind: Any) -> Any:
     if source == target:
         return vector
+    if not isinstance(target, types.Float):
+        return (builder.fptosi if isinstance(source, types.Float) else builder.trunc)(vector, kind)
     if not isinstance(source, types.Float):
         return (builder.sitofp if source.signed else builder.uitofp)(vector, kind)
     return (builder.fpext if target.bitwidth > source.bitwidth else builder.fptrunc)(vector, kind)
@@ -144,6 +147,27 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @_operation
+def transpose(_: Any, source: Any, at: Any, stride: Any, out: Any, to: Any, out_stride: Any) -> Any:
+    """Copy a SQUARE x SQUARE block, turned over. Each side has a start and a row's step."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row(kind: Any, side: Any, r: int) -> Any:
+            array, first, step = side
+            index = builder.add(first, builder.mul(step, step.type(r)))
+            return _address(context, builder, kind, array, index, SQUARE)
+
+        half, order = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+        zips = [order([top + e // 2 + e % 2 * SQUARE for e in range(SQUARE)]) for top in (0, half)]
+        rows = [builder.load(row(source, args[:3], r), align=1) for r in range(SQUARE)]
+        for _ in range(half.bit_length()):  # each perfect shuffle moves one bit of the index
+            rows = [builder.shuffle_vector(*rows[r::half], z) for r in range(half) for z in zips]
+        for r, vector in enumerate(rows):
+            builder.store(vector, row(out, args[3:], r), align=1)
+
+    return types.void(source, types.intp, types.intp, out, types.intp, types.intp), emit
+
+
+@_operation
 def item(_: Any, array: Any, index: Any) -> Any:
     """``array.flat[index]``, with no test for a negative index."""
 
@@ -171,6 +195,13 @@ def splat(_: Any, value: Any, count: Any) -> Any:
 
 
 @_operation
+def lane_numbers(_: Any, count: Any) -> Any:
+    """0, 1, 2, ... as int32."""
+    vector, lanes = Vector(types.int32, _length(count)), list(range(_length(count)))
+    return vector(count), lambda context, *_: ir.Constant(context.get_value_type(vector), lanes)
+
+
+@_operation
 def register_of(_: Any, array: Any) -> Any:
     """Zeros of the array's dtype that fill one hardware register."""
     vector = Vector(array.dtype, 16 * LANES // array.dtype.bitwidth)
@@ -191,7 +222,7 @@ def view(_: Any, vector: Any, dtype: Any) -> Any:
 
 @_operation
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same values, as a float dtype."""
+    """The same values in another dtype. To make integers, it cuts off fractions or high bits."""
     result = Vector(dtype.dtype, vector.count)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

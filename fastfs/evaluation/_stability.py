@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils import check_random_state, get_tags
 
+from fastfs._core.arrays import stable_order
 from fastfs._core.calls import Caller, seeded_clone
 from fastfs._core.notices import silence
 from fastfs._core.params import ESTIMATOR, FRACTION, NONE, integer
@@ -152,7 +153,8 @@ class StabilitySelector(ScoringSelector):
         self.frequencies_ = frequencies
         self.stability_ = float(1 - variance / by_chance) if by_chance else 1.0
         self.task_, self.discrete_features_ = target.task, table.nominal | nominal[0]
+        by_rank = stable_order(np.sum(rankings, axis=0))
         self._keep_best(
-            table, frequencies, np.lexsort((np.sum(rankings, axis=0), -frequencies)), count
+            table, frequencies, by_rank[np.argsort(-frequencies[by_rank], kind="stable")], count
         )
         return self

@@ -61,9 +61,8 @@ class Selector(SelectorMixin, Estimator):
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_selected)
         """
+        self._require_fitted()
         X = as_container(X)
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
         columns = np.flatnonzero(self.support_)
         if X.shape[1] != len(columns):
             raise ValueError(f"X has {X.shape[1]} columns, but {len(columns)} were selected.")

@@ -80,7 +80,7 @@ class ReliefBase(ScoringSelector):
         blank = blank_columns(profile)
         scores[blank] = 0.0
         self.task_, self.discrete_features_ = target.task, profile.nominal
-        undecided = not scores.any() and np.count_nonzero(~blank) > 1
+        undecided = not np.count_nonzero(scores) and np.count_nonzero(~blank) > 1
         merits = self._score_alone(table, target, profile) if undecided else scores
         self._keep_best(
             table,

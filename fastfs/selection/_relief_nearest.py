@@ -111,9 +111,9 @@ class _ClassSums:
         own, places = y[targets], np.arange(len(targets))
         weights = self.priors[:, None] / (1 - self.priors[own])
         weights[own, places] = -1.0
-        starts = (np.arange(len(rows))[:, None] * rows.shape[1] + places) * rows.shape[2]
+        starts = np.arange(0, rows.size, rows.shape[2]).reshape(len(rows), -1)[:, : len(targets)]
         sets = in_pieces(
-            np.tile(targets, len(rows)),
+            np.concatenate([targets] * len(rows)),
             weights.ravel(),
             starts.ravel(),
             counts.ravel(),

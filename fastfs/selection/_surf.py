@@ -20,6 +20,7 @@ from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
 
 _SORTED_ROWS = 1000
+_HIT_AND_MISS = np.array([-1.0, 1.0])
 
 
 class _RadiusRelief(ReliefBase):
@@ -98,7 +99,7 @@ class _RadiusRelief(ReliefBase):
         problem, profile = self._prepare(table, y, targets)
 
         def score(own: np.ndarray, masks: np.ndarray, hit_gap: float) -> np.ndarray:
-            targets, signs = np.tile(own, 2), np.repeat([-1.0, 1.0], len(own))
+            targets, signs = np.concatenate([own, own]), _HIT_AND_MISS.repeat(len(own))
             sides = masks.reshape(len(masks), len(targets), -1)
             return self._combine(
                 lambda far: problem.diffs.weigh(from_masks(targets, signs, sides[far]))

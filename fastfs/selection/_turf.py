@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
 
+from fastfs._core.arrays import stable_order
 from fastfs._core.params import COUNT_OR_FRACTION, ESTIMATOR, NONE, is_integer
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table, read_table, take_columns
@@ -109,7 +110,7 @@ class TuRF(ScoringSelector):
                     raise TypeError(f"{selector!r} does not set feature_importances_.")
                 scores[left] = selector.feature_importances_
                 ranks = getattr(selector, "ranking_", -scores[left])
-                order[:n_left] = left[np.argsort(ranks, kind="stable")]
+                order[:n_left] = left[stable_order(ranks)]
                 passing = (
                     n_left if self.threshold is None else (scores[left] >= self.threshold).sum()
                 )
@@ -135,6 +136,5 @@ class TuRF(ScoringSelector):
                 "threshold": None,
                 "discrete_features": nominal,
             }
-        return selector.set_params(
-            **{k: v for k, v in settings.items() if k in selector.get_params()}
-        )
+        known = selector.get_params()
+        return selector.set_params(**{k: v for k, v in settings.items() if k in known})

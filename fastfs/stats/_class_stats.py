@@ -175,6 +175,7 @@ def scatter_matrices(
     >>> scatter.within.round(6).item(), scatter.between.round(6).item()
     (1.0, 25.0)
     """
-    stats = ClassStats("pooled", n_jobs=n_jobs).fit(X, y, sample_weight)
-    within, between = stats.within_, stats.between_
+    found = ClassStats("pooled", n_jobs=n_jobs).fit(X, y, sample_weight)._moments
+    within, between = found.squares, found.between
+    within /= found.total
     return Scatter(within, between, within + between)

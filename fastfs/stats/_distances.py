@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from fastfs._core.params import check_params, one_of
-from fastfs._core.table import Table, column_names, is_frame, read_table
+from fastfs._core.table import Table, column_names, is_frame, is_ready, read_table
 from fastfs._core.threads import Workers
 from fastfs._engines.moments import table_moments
 from fastfs._engines.origin import moved_to
@@ -23,6 +23,11 @@ def _numbers(X: Any) -> Table:
     table = read_table(X)
     table.require_numbers()
     return table
+
+
+def _from_one_point(x: np.ndarray, points: np.ndarray) -> float:
+    """Not finite if a cell is not. The general route then names the column."""
+    return math.sqrt(squares_about(points, x) / len(points))
 
 
 def point_to_set_distance(x: Any, points: Any) -> Any:
@@ -45,6 +50,10 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     >>> point_to_set_distance([0, 0], [[3, 4]])
     5.0
     """
+    if is_ready(x, 1) and is_ready(points) and len(x) == points.shape[1]:
+        distance = _from_one_point(x, points)
+        if math.isfinite(distance):
+            return distance
     single = np.ndim(x) == 1
     queries, members = (
         _numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points)
@@ -56,9 +65,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     if labelled and is_frame(points) and names != column_names(points):
         raise ValueError("x and points must have the same column names, in the same order.")
     if single and not (members.is_sparse or queries.is_sparse):
-        total = squares_about(members.values, queries.values[0], Workers())
-        if np.isfinite(total):
-            return math.sqrt(total / members.shape[0])
+        distance = _from_one_point(queries.values[0], members.values)
+        if math.isfinite(distance):
+            return distance
     queries.require_finite()
     found = table_moments(members, "diagonal", Workers())
     if queries.is_sparse:
