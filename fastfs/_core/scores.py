@@ -23,7 +23,11 @@ class ClassScores:
         """Each class's posterior probability."""
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            return special.expit(np.multiply.outer(scores, np.array([-1, 1], scores.dtype)))
+            odds = np.column_stack([scores, -scores])  # against each class
+            with np.errstate(over="ignore"):
+                np.exp(odds, out=odds)
+            odds += 1
+            return np.reciprocal(odds, out=odds)
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= np.einsum("ic->i", scores)[:, None]

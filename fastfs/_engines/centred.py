@@ -61,7 +61,11 @@ class Centred:
         cells = cells.toarray() if sparse.issparse(cells) else cells
         centres = self.centres[:, columns]
         centres = centres[0] if self.codes is None else centres[self.codes[rows]]
-        out = np.subtract(cells, centres, out=np.empty_like(cells, dtype, subok=False))
+        if cells.dtype != dtype == np.float64:  # NumPy converts slowly while it subtracts
+            out = np.array(cells, dtype)
+            out -= centres
+        else:
+            out = np.subtract(cells, centres, out=np.empty_like(cells, dtype, subok=False))
         if self.scale is not None:
             out *= self.scale[columns]
         return out

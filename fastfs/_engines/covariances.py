@@ -46,21 +46,25 @@ class Covariances:
         self.scale, self.per_class = scale, per_class
         self.likely: np.ndarray = np.empty(0, np.intp)  # the columns likeliest to be wanted next
         self._cache: dict[int, np.ndarray] = {}
-        self.whole: Any = None
+        self.whole: Any = None  # unscaled, as a search reads little of it
         self._spent = 0.0  # rough nanoseconds on parts of the matrices
         if found.kind == "diagonal":
             squares = found.squares if per_class else found.squares.sum(axis=0, keepdims=True)
             self.diagonals = squares * scale**2
         else:
-            self.whole = _scaled(found, scale)
-            self.diagonals = self.whole.diagonal(axis1=1, axis2=2)
+            self.whole = found.squares.reshape(-1, len(scale), len(scale))
+            self.diagonals = self.whole.diagonal(axis1=1, axis2=2) * scale * scale
 
     def column(self, j: int) -> np.ndarray:
-        return self._cache[j] if self.whole is None else self.whole[:, j]
+        return (
+            self._cache[j] if self.whole is None else self.whole[:, j] * self.scale * self.scale[j]
+        )
 
     def expect(self, columns: Sequence[int]) -> None:
         """Compute these columns, and fill the last pass up with likely ones."""
-        missing = [j for j in columns if j not in self._cache] if self.whole is None else []
+        if self.whole is not None:
+            return
+        missing = [j for j in columns if j not in self._cache]
         n_matrices, p = self.diagonals.shape
         batch = max(min(_BATCH // n_matrices, (1 << 22) // p), 1)
         if not missing or self._buys_whole(-(-len(missing) // batch) * self.Z.X.size):
@@ -79,26 +83,28 @@ class Covariances:
     def block(self, columns: np.ndarray) -> np.ndarray:
         n = self.Z.shape[0]
         if self.whole is not None or self._buys_whole(2e5 + n * (20 + 2 * len(columns))):
-            return self.whole[:, columns[:, None], columns]
+            return self._scaled(self.whole[:, columns[:, None], columns], columns)
         if not len(columns):
             return np.empty((len(self.diagonals), 0, 0))
-        return self._measure(self.Z.raw_columns(columns), self.scale[columns])
+        return self._scaled(self._measure(self.Z.raw_columns(columns)), columns)
 
-    def _measure(self, X: Any, scale: np.ndarray) -> np.ndarray:
-        kind = "per_class" if self.per_class else "pooled"
-        return _scaled(moments(X, kind, self.Z.workers, self.Z.codes), scale)
+    def _measure(self, X: Any) -> np.ndarray:
+        found = moments(
+            X, "per_class" if self.per_class else "pooled", self.Z.workers, self.Z.codes
+        )
+        return found.squares.reshape(-1, X.shape[1], X.shape[1])
+
+    def _scaled(self, matrices: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        scale = self.scale[columns]
+        matrices *= scale
+        matrices *= scale[:, None]
+        return matrices
 
     def _buys_whole(self, cost: float) -> bool:
         """Once the parts would have cost as much as the whole, compute the whole."""
         (n, p), n_cells = self.Z.shape, self.diagonals.size * self.Z.shape[1]
         self._spent += cost
         if n_cells <= WHOLE_CELLS and self._spent > n * p * (1 + 0.01 * p) + 5 * n_cells:
-            self.whole = self._measure(self.Z.X, self.scale)
+            self.whole = self._measure(self.Z.X)
             self._cache.clear()
         return self.whole is not None
-
-
-def _scaled(found: Moments, scale: np.ndarray) -> np.ndarray:
-    matrices = found.squares.reshape(-1, len(scale), len(scale)) * scale
-    matrices *= scale[:, None]
-    return matrices

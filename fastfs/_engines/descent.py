@@ -79,7 +79,7 @@ class Quadratic:
         H = self.source.products(*self.terms)
         if self.terms[2] is not None:  # softmax is flat along one direction
             H.flat[:: len(H) + 1] = self.curvature * (1 + 1e-9)
-        return H - np.outer(self.means, self.means) if self.means.any() else H
+        return H - np.outer(self.means, self.means) if np.count_nonzero(self.means) else H
 
     def solve(
         self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
@@ -123,7 +123,7 @@ class Loss(ABC):
     def describe(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.means = means if self.fit_intercept else np.zeros(len(means))
         self.variances = variances if self.fit_intercept else variances + means**2
-        self.flat = np.flatnonzero(self.variances == 0)
+        self.flat = (self.variances == 0).nonzero()[0]
         # Products are float64 here, so they can spare more digits than Moments.mild allows.
         mild = (self.means**2 <= 1e6 * self.variances)[self.variances > 0].all()
         X = self.X.astype(np.float64, copy=False) if sparse.issparse(self.X) else self.X
@@ -132,7 +132,8 @@ class Loss(ABC):
     def correlate(self, residuals: np.ndarray) -> np.ndarray:
         """(X - means).T @ each row of ``residuals``."""
         products = self.Z.transposed_times(residuals.T).T
-        products[:, self.flat] = 0  # a large constant leaves rounding behind
+        if len(self.flat):
+            products[:, self.flat] = 0  # a large constant leaves rounding behind
         return products
 
     @abstractmethod
@@ -152,5 +153,5 @@ class Loss(ABC):
 
 def spread_over(solution: Solution, coordinates: np.ndarray) -> np.ndarray:
     values = np.zeros(len(coordinates))
-    values[np.searchsorted(coordinates, solution.coordinates)] = solution.values
+    values[coordinates.searchsorted(solution.coordinates)] = solution.values
     return values

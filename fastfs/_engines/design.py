@@ -6,9 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.table import Table, read_table, take_columns
+from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.moments import moments
-from fastfs._engines.nominal import honest_codes
+from fastfs._engines.nominal import as_classes, honest_codes
 from fastfs._engines.subset_factor import Groups
 
 _MOST_INDICATORS = 64
@@ -23,12 +24,13 @@ def dense_column(values: Any, j: Any) -> np.ndarray:
     return column
 
 
-def with_indicators(table: Table, classes: np.ndarray, every_level: bool) -> tuple[Any, Groups]:
+def with_indicators(table: Table, target: Target, every_level: bool) -> tuple[Any, Groups]:
     """Return the numeric columns followed by indicators, and which of them each column became."""
     if not table.nominal.any():
         return table.values, Groups.singles(table.shape[1])
     numeric, nominal = np.flatnonzero(~table.nominal), np.flatnonzero(table.nominal)
     source, blocks = table.values.tocsc() if table.is_sparse else table.values, []
+    classes = as_classes(target)
     for j in nominal:
         codes = honest_codes(dense_column(source, j), classes, _MOST_INDICATORS)
         block = codes[:, None] == np.arange(0 if every_level else 1, max(codes.max() + 1, 2))
@@ -45,10 +47,10 @@ def with_indicators(table: Table, classes: np.ndarray, every_level: bool) -> tup
     )
 
 
-def standardised(table: Table, classes: np.ndarray, workers: Workers) -> tuple[Any, Groups]:
+def standardised(table: Table, target: Target, workers: Workers) -> tuple[Any, Groups]:
     """A copy for distances: gaps filled with means, unit variances and unscaled indicators."""
     table.require_finite(allow_missing=True)
-    values, columns = with_indicators(table, classes, every_level=True)
+    values, columns = with_indicators(table, target, every_level=True)
     if sparse.issparse(values):
         values = sparse.csr_array(values, dtype=np.float64, copy=True)
         cells, places = values.data, values.indices

@@ -35,9 +35,12 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
         return top_by_products(lambda V: (V.T.astype(A.dtype) @ A).T, n, k, tol)
     A = A.astype(np.float64, copy=False)
     with threads_to_factorise(n):
-        if n > 60 and k < n / 6:
-            values, vectors = linalg.eigh(A, subset_by_index=(n - k, n - 1), check_finite=False)
-        if n <= 60 or k >= n / 6 or len(values) < k:  # the partial solver can drop tied values
+        if partly := n > max(16, 6 * k):
+            values, vectors, found, _, failed = linalg.lapack.dsyevr(
+                A, range="I", lower=True, il=n - k + 1, iu=n, lwork=64 * n
+            )
+            values = values[:k]
+        if not partly or failed or found != k:  # the partial solver can drop tied values
             values, vectors = np.linalg.eigh(A)
     return values[: -k - 1 : -1].copy(), fix_signs(vectors[:, : -k - 1 : -1].copy())
 

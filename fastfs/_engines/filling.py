@@ -74,7 +74,6 @@ def rescaled_columns(
     table: Table, columns: np.ndarray, less: Any, times: Any, plus: Any, workers: Workers
 ) -> np.ndarray:
     """``(X[:, columns] - less) * times + plus``, worked out in float64."""
-    table.require_finite()
     X = in_format(table.values, "csr", workers) if table.is_sparse else table.values
     every = np.array_equal(columns, np.arange(table.shape[1]))
 

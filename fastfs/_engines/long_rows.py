@@ -9,7 +9,7 @@ from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.columns import row_major
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.origin import middle
+from fastfs._engines.origin import central_row, nine_rows
 from fastfs._engines.row_products import row_products
 from fastfs._kernels.pair_metrics import TIE
 from fastfs._kernels.symmetric import distances_from_products, measure_pairs
@@ -29,7 +29,7 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     """Squared distances from the rows of Q to those of X, by products about a central row."""
     if sparse.issparse(Q):
         return _from_sparse(sparse.csr_array(Q, dtype=np.float64), X, workers)
-    centre = middle(X[[0, len(X) // 2, -1]]).astype(np.float64)
+    centre = central_row(nine_rows(X))
     if Q is X:
         squares = row_products(Centred(X, centre[None], workers))
         left = right = squares.diagonal().copy()

@@ -80,10 +80,15 @@ class Moments:
         return pooled / self.total
 
     @property
+    def variances(self) -> np.ndarray:
+        """The diagonal of Sw."""
+        squares = self.squares if self.kind == "diagonal" else self.squares.diagonal(0, -2, -1)
+        return (squares if self.kind == "pooled" else squares.sum(axis=0)) / self.total
+
+    @property
     def mild(self) -> bool:
         """Every mean is within ten spreads of zero, so centring after a product loses little."""
-        within = self.within if self.kind == "diagonal" else self.within.diagonal()
-        return bool((self.mean**2 <= 100 * within).all())
+        return bool((self.mean**2 <= 100 * self.variances).all())
 
     @property
     def covariances(self) -> np.ndarray:

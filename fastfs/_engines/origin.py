@@ -8,10 +8,17 @@ from scipy import sparse
 _FULL = 0.9  # with a tenth of its cells at zero, a column's mean is within three spreads of zero
 
 
-def middle(three: np.ndarray) -> np.ndarray:
-    """The median along a first axis of length 3."""
-    a, b, c = three[0], three[1], three[2]
-    return np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+def nine_rows(X: np.ndarray) -> np.ndarray:
+    """Evenly spaced, from the first to the last."""
+    return X[[k * (len(X) - 1) // 8 for k in range(9)]]
+
+
+def central_row(rows: np.ndarray) -> np.ndarray:
+    """The median of medians of ``nine_rows``. Unlike a mean, it is not dragged off by outliers."""
+    while len(rows) > 1:
+        a, b, c = rows[0::3], rows[1::3], rows[2::3]
+        rows = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return rows[0].astype(np.float64, copy=False)
 
 
 def origin_of(X: Any) -> np.ndarray:

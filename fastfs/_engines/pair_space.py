@@ -12,13 +12,13 @@ from scipy import sparse
 from fastfs._core.arrays import aligned, pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Codes, Profile, column_ranges, row_major
-from fastfs._engines.origin import middle
+from fastfs._engines.origin import central_row, nine_rows
 from fastfs._kernels import pair_layouts as layouts
 from fastfs._kernels.pair_layouts import COARSE_TOP, TILE, DenseRows, NoPlanes, Planes, SparseRows
 from fastfs._kernels.simd import LANES, SQUARE
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
-_SAMPLE_ROWS, _SAMPLE_COLUMNS = 9, 512
+_SAMPLE_COLUMNS = 512
 _COARSE_RUN, _FLOAT_RUN = 16, 128
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
@@ -60,27 +60,26 @@ class DenseSpace:
         vars(other)["_centre"] = self._centre
         return other
 
-    def _sample(self, columns: slice) -> tuple[np.ndarray, np.ndarray]:
-        """A few rows and their median of medians, which lies in the bulk, not among outliers."""
-        picks = [k * (self.n_rows - 1) // (_SAMPLE_ROWS - 1) for k in range(_SAMPLE_ROWS)]
-        rows = np.fmax(self.values[picks, columns], self.low[columns])
-        return rows, middle(middle(rows.reshape(3, 3, rows.shape[1])))
+    def _sample(self, columns: slice) -> np.ndarray:
+        return np.fmax(nine_rows(self.values[:, columns]), self.low[columns])  # fills the gaps
 
     @cached_property
     def _centre(self) -> np.ndarray:
-        """Float32 spends its digits around here."""
-        return self._sample(slice(None))[1]
+        """Float32 then spends its digits on the bulk of the rows."""
+        return central_row(self._sample(slice(None)))
 
     @cached_property
     def _coarse_suffices(self) -> bool:
         p = len(self.scale)
-        if self.squared or not 0 < p < (_COARSE_ERROR * COARSE_TOP) ** 2 / 4:
+        # Doubtful pairs cost the same however many rows there are, and few rows save little.
+        allowed = min(_COARSE_ERROR, self.n_rows / 10_000)
+        if self.squared or self.n_rows * p < 10_000 or p >= (allowed * COARSE_TOP) ** 2 / 4:
             return False
         some = slice(None, None, 1 + p // _SAMPLE_COLUMNS)
-        rows, centre = self._sample(some)
-        deviations = (rows - centre) * self.scale[some]
-        square = sorted(np.vecdot(deviations, deviations).tolist())[_SAMPLE_ROWS // 2]
-        return p / COARSE_TOP < _COARSE_ERROR * math.sqrt(square * p / len(centre))
+        rows = self._sample(some)
+        deviations = (rows - central_row(rows)) * self.scale[some]
+        square = sorted(np.vecdot(deviations, deviations).tolist())[len(rows) // 2]
+        return p / COARSE_TOP < allowed * math.sqrt(square * p / rows.shape[1])
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> DenseRows:
         """Lay out some rows. With ``screening``, tiles need only rule candidates out."""
@@ -112,7 +111,7 @@ class DenseSpace:
         words = aligned((n_padded // LANES, (p + 1) // 2 if coarse else p, LANES))
         sums, sizes = np.zeros((2, n_padded))
         centre, scale = np.zeros((2, p + SQUARE))
-        centre[:p] = self.low if coarse else self._centre
+        centre[:p] = self.low if coarse or not p else self._centre
         scale[:p] = self.scale * COARSE_TOP if coarse else self.scale
 
         def pack(rows: slice) -> None:
@@ -196,16 +195,20 @@ class SparseSpace:
         norms = np.bincount(rows, to_zero, n_padded).astype(np.float64)
         n_missing = np.bincount(rows[missing], minlength=n_padded)
 
-        keys = rows // TILE * X.shape[1] + indices
-        order = np.argsort(keys, kind="stable")
-        keys = keys[order]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-        tiles, columns = np.divmod(keys[firsts], X.shape[1])
+        # By column, and then stably by tile, which small integers let NumPy do by radix.
+        order = type(X)((np.arange(X.nnz), X.indices, X.indptr), X.shape).tocsc().data
+        tiles = (rows // TILE).astype(np.min_scalar_type(n_padded // TILE))
+        order = order[tiles[order].argsort(kind="stable")]
+        tiles, columns = tiles[order], indices[order]
+        starts = np.ones(len(order) + 1, bool)
+        starts[1:-1] = (tiles[1:] != tiles[:-1]) | (columns[1:] != columns[:-1])
+        starts = starts.nonzero()[0]
+        tiles, columns = tiles[starts[:-1]], columns[starts[:-1]]
         slack = 1e-12 * (norms + 1) * (self.n_columns if missing.any() else 1)
         return SparseRows(
             ids, slack, 4 * _EPS, self.squared, self.n_columns, indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
-            np.append(firsts, len(keys)), (rows[order] % TILE).astype(np.int32), X.data[order],
+            starts, (rows[order] & (TILE - 1)).astype(np.int32), X.data[order],
         )  # fmt: skip
 
 

@@ -24,10 +24,9 @@ class Path:
 
     def __init__(self, loss: Loss, penalty: Penalty) -> None:
         self.loss, self.penalty = loss, penalty
-        weights = np.repeat(np.where(loss.variances > 0, penalty.weights, np.inf), loss.n_outputs)
+        weights = np.where(loss.variances > 0, penalty.weights, np.inf).repeat(loss.n_outputs)
         self.weights = weights
-        self.free = np.flatnonzero(weights == 0)
-        self.usable = np.flatnonzero(weights < np.inf)
+        self.free, self.usable = (weights == 0).nonzero()[0], (weights < np.inf).nonzero()[0]
         self.inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         few = len(self.usable) <= loss.least_growth
         self._takes_all = loss.whole or few or penalty.l1_ratio == 0
@@ -49,13 +48,13 @@ class Path:
         self._focus(np.union1d(coordinates, self.free), self.last)
 
     def _focus(self, coordinates: np.ndarray, start: Solution) -> None:
-        self.working = coordinates
+        self.working, weights = coordinates, self.weights[coordinates]
+        self._l1, self._l2 = self.penalty.l1_ratio * weights, (1 - self.penalty.l1_ratio) * weights
         self.loss.focus(coordinates, start, self.penalty)
 
     def _solve(self, alpha: float, tol: float) -> Solution:
-        weights, ratio = alpha * self.weights[self.working], self.penalty.l1_ratio
         return self.loss.solve(
-            alpha, ratio * weights, (1 - ratio) * weights, tol, self.penalty.max_iter
+            alpha, alpha * self._l1, alpha * self._l2, tol, self.penalty.max_iter
         )
 
     def _pulls(self, solutions: list[Solution]) -> np.ndarray:
@@ -71,24 +70,24 @@ class Path:
             return self.usable
         pulls = pulls.copy()
         pulls[kept] = 0
-        candidates = np.flatnonzero(pulls > max(bar, 0))
+        candidates = (pulls > max(bar, 0)).nonzero()[0]
         room = max(len(self.last.values), len(kept) // 2, self.loss.least_growth)
         if len(candidates) > room:
-            candidates = candidates[np.argpartition(-pulls[candidates], room)[:room]]
+            candidates = candidates[(-pulls[candidates]).argpartition(room)[:room]]
         return np.sort(np.concatenate([kept, candidates]))
 
     def _with_stones(self, alphas: Any) -> list[tuple[float, bool]]:
         """Each alpha, and whether it was asked for."""
         steps, previous = [], self.last.alpha
-        for alpha in alphas:
+        for alpha in np.asarray(alphas, float).tolist():
             lowest = max(alpha, 1e-7 * self.alpha_max)
             if self.penalty.l1_ratio and alpha and lowest < self.loss.widest_step * previous:
                 count = math.ceil(math.log(lowest / previous, self.loss.widest_step))
                 ratio = (lowest / previous) ** (1 / count)
                 steps += [(previous * ratio**step, False) for step in range(1, count)]
             if not self._takes_all and 0 < alpha < _BATCH_SPAN * previous:
-                steps.append((float(alpha), False))  # a loose solution shows which columns matter
-            steps.append((float(alpha), True))
+                steps.append((alpha, False))  # a loose solution shows which columns matter
+            steps.append((alpha, True))
             previous = min(alpha, previous)
         return steps
 
@@ -105,8 +104,8 @@ class Path:
         while steps:
             if (
                 ratio
-                and steps[0][0] * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
                 and self.last.values is self.first.values
+                and steps[0][0] * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
             ):
                 alpha, asked = steps.pop(0)  # nothing has entered yet
                 if asked:
@@ -114,16 +113,21 @@ class Path:
                 continue
             batch = [step for step in steps[:_BATCH] if step[0] >= _BATCH_SPAN * steps[0][0]]
             batch = batch if batch[0][1] else batch[:1]
-            alphas, wanted = map(np.array, zip(*batch, strict=True))
             if len(self.working) < len(self.usable):
-                self._prepare_for(alphas[-1], missed)
-            tolerances = self.gap_wanted * np.where(wanted, 1, _STONE_SLACK)
-            solutions = list(map(self._solve, alphas.tolist(), tolerances))
-            n_good = len(batch)
-            if len(self.working) < len(self.usable):
+                self._prepare_for(batch[-1][0], missed)
+            solutions: Any = (
+                self._solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK))
+                for alpha, asked in batch
+            )
+            missed, n_good = None, len(batch)
+            if len(self.working) < len(self.usable):  # else each is solved when it is asked for
+                solutions, (alphas, wanted) = (
+                    list(solutions),
+                    map(np.array, zip(*batch, strict=True)),
+                )
                 n_good = self._count_good(solutions, ratio * alphas, wanted)
-            missed = solutions[n_good] if n_good < len(batch) else None
-            for solution, asked in zip(solutions[:n_good], wanted, strict=False):
+                missed = solutions[n_good] if n_good < len(batch) else None
+            for (_, asked), solution in zip(batch[:n_good], solutions, strict=False):
                 self.last = solution
                 if asked:
                     yield solution
@@ -136,7 +140,8 @@ class Path:
         if missed:
             kept, bar = self.working, 0.9 * alpha
         else:
-            kept = np.union1d(self.last.coordinates, self.free)
+            kept = self.last.coordinates
+            kept = np.union1d(kept, self.free) if len(self.free) else kept
             bar = min(2 * alpha - self.last.alpha, 0.9 * alpha)
         self._focus(
             self._choose(kept, self.pulls, bar * self.penalty.l1_ratio), missed or self.last

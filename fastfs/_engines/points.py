@@ -13,6 +13,7 @@ from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.long_rows import are_few_and_long, least_in_rows, squares_between
 from fastfs._engines.neighbours import Index
 from fastfs._engines.origin import moved_to, origin_of
+from fastfs._engines.products import cross_products
 from fastfs._kernels import graphs
 from fastfs._kernels.sparse_products import add_csr_times_csr
 from fastfs._kernels.symmetric import distances_from_products
@@ -44,12 +45,16 @@ def squared_norms(X: Any) -> np.ndarray:
     if sparse.issparse(X):
         rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
         return np.bincount(rows, X.data**2, X.shape[0]).astype(float, copy=False)
+    if X.shape[1] <= 100:
+        return np.einsum("ij,ij->i", X, X)
     # A longer dot product would wake BLAS's threads, which then spin on the pool's cores.
-    return np.vecdot(X, X) if 100 < X.shape[1] <= 8192 else np.einsum("ij,ij->i", X, X)
+    return np.add.reduce([np.vecdot(X[:, some], X[:, some]) for some in spans(X.shape[1], 8192)])
 
 
 def block_products(A: Any, B: Any) -> np.ndarray:
     """A @ B.T as a dense array, for two blocks of rows."""
+    if A is B and isinstance(A, np.ndarray) and A.shape[1] > len(A):
+        return cross_products(A.T, Workers(1))
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return np.ascontiguousarray(A @ B.T)
     if A.nnz * B.nnz > _DENSE_PAIRS * A.shape[0] * B.shape[0] * A.shape[1] ** 2:
@@ -65,7 +70,8 @@ def squared_distances(A: Any, B: Any, factor: float = 1.0, most: float = np.inf)
     They are capped at ``most``, and then multiplied by ``factor``.
     """
     out = block_products(A, B)
-    distances_from_products(out, squared_norms(A), squared_norms(B), float(factor), float(most))
+    norms = (out.diagonal().copy(),) * 2 if A is B else (squared_norms(A), squared_norms(B))
+    distances_from_products(out, *norms, float(factor), float(most))
     return out
 
 

@@ -90,12 +90,12 @@ class Squared(Loss):
         if len(l1) and self.quadratic.by_columns:
             self.recent = [*(point for point in self.recent[-1:] if point[0] > alpha), (alpha, w)]
         return Solution.of(
-            alpha, self.coordinates, w, np.array([self.y_mean - self.shift @ w]), gap, n_iter
+            alpha, self.coordinates, w, np.array([self.y_mean - self.shift.dot(w)]), gap, n_iter
         )
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):
-            return np.tile(self.c, (len(solutions), 1))
+            return self.c[None].repeat(len(solutions), axis=0)
         W = np.array([spread_over(solution, self.coordinates) for solution in solutions])
         if self.whole:
             return self.c - W @ self.gram[self.coordinates]

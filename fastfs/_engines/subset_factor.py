@@ -12,11 +12,12 @@ from fastfs._engines.covariances import WHOLE_CELLS, Covariances
 from fastfs._kernels.factor import Factor, score_subsets
 
 Terms = tuple[np.ndarray, np.ndarray, np.ndarray]  # per subset: log dets, norms (M each) and rank
+_NO_BLOCKS = np.empty(0)
 _LAPACK_COLUMNS = 96
 _REFRESH = 2000  # drops after which the factor is rebuilt, so that rounding cannot build up
 
 
-@dataclass(frozen=True)
+@dataclass
 class Groups:
     """Group g is ``members[starts[g]:starts[g + 1]]``. It may be empty."""
 
@@ -36,7 +37,7 @@ class Groups:
     @classmethod
     def of_singles(cls, members: np.ndarray) -> "Groups":
         groups = cls(members, np.arange(len(members) + 1))
-        vars(groups)["all_single"] = True  # a search asks at every step
+        groups.all_single = True  # a search asks at every step
         return groups
 
     def __len__(self) -> int:
@@ -85,10 +86,11 @@ class SubsetFactor:
         first_gains: Any = None,
     ) -> None:
         self.source, self.mix, self.B = source, mix, np.ascontiguousarray(B)
-        self.ridge = np.broadcast_to(ridge, B.shape[1])
+        self.ridge = np.full(B.shape[1], ridge, float)
         self.diagonals = mix @ source.diagonals + self.ridge
         self.gains = np.empty((B.shape[1], 0)) if first_gains is None else first_gains
-        self.diagonals[0] += (self.gains**2).sum(axis=1)
+        if self.gains.size:
+            self.diagonals[0] += (self.gains**2).sum(axis=1)
         self._blocks: dict[bytes, np.ndarray] = {}
         self._clear()
 
@@ -141,7 +143,7 @@ class SubsetFactor:
                 continue
             if len(self.slots) == self._capacity:
                 self._reserve(min(max(2 * self._capacity, 16), self.B.shape[1]))
-            covariances = self.mix @ self.source.column(j)
+            covariances = self.mix.dot(self.source.column(j))
             if self.gains.size:
                 covariances[0] += self.gains @ self.gains[j]
             self.factor.add(j, covariances)
@@ -164,8 +166,10 @@ class SubsetFactor:
 
     def additions(self, columns: np.ndarray, candidates: Groups) -> Terms:
         self.move_to(columns)
-        blocks = [np.empty(0)]
-        for group in (candidates.starts[1:] - candidates.starts[:-1] > 1).nonzero()[0]:
+        if candidates.all_single:
+            return self.factor.score_additions(candidates.members, candidates.starts, _NO_BLOCKS)
+        blocks = [_NO_BLOCKS]
+        for group in (candidates.sizes > 1).nonzero()[0]:
             key = candidates[group].tobytes()
             if key not in self._blocks:
                 self._blocks[key] = self.block(candidates[group]).ravel()

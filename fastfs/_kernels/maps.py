@@ -21,6 +21,14 @@ def _first_least(values: np.ndarray) -> int:
 
 
 @kernel
+def add_to_nodes(X: Any, nodes: Any, sums: Any) -> None:
+    for i in range(len(X)):
+        row, out = X[i], sums[nodes[i]]
+        for j in range(len(row)):
+            out[j] += row[j]
+
+
+@kernel
 def train_online(
     X: Any, rates: Any, widths: Any, grid_squares: Any, codebook: Any, scratch: Any
 ) -> None:

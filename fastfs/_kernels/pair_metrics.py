@@ -24,6 +24,7 @@ from fastfs._kernels.simd import LANES, add, convert, item, load, mul, splat, st
 
 SCRATCH = 2 * TILE * TILE  # float64 values that ``fill_tile`` may overwrite
 _ROWS = LANES // 4  # their totals fill half the registers
+_FULL_COLUMN = 96 // LANES  # cells of a sparse tile's column from which vectors are quicker
 TIE = 1e-11  # distances this close, relative to their size, differ by rounding alone
 
 
@@ -265,6 +266,27 @@ def sparse_diff(a: float, b: float, squared: bool) -> float:
     return diff * diff if squared else diff
 
 
+@inline
+def _sparse_diffs(gaps: Any, squared: bool) -> Any:
+    diffs = simd.minimum(simd.absolute(gaps), splat(1.0, gaps))
+    return mul(diffs, diffs) if squared else diffs
+
+
+@inline
+def _add_full_column(left: Any, right: Any, s: int, t: int, scratch: Any) -> None:
+    """Correct whole rows of the tile for one column without gaps. Right's zeros add nothing."""
+    store(scratch, TILE * TILE, splat(0.0, TILE))
+    for v in range(item(right.column_starts, t), item(right.column_starts, t + 1)):
+        store(scratch, TILE * TILE + item(right.lanes, v), load(right.cells, v, 1))
+    b = load(scratch, TILE * TILE, TILE)
+    to_zero = _sparse_diffs(b, left.squared)
+    for u in range(item(left.column_starts, s), item(left.column_starts, s + 1)):
+        a, row = item(left.cells, u), item(left.lanes, u) * TILE
+        apart = add(splat(sparse_diff(a, 0.0, left.squared), b), to_zero)
+        shared = sub(_sparse_diffs(sub(splat(a, b), b), left.squared), apart)
+        store(scratch, row, add(load(scratch, row, b), shared))
+
+
 @fill_tile.register(SparseRows)
 def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     """Start from both rows' distances to zero, and correct for the columns that they share."""
@@ -278,7 +300,13 @@ def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     t, t_stop = right.tile_starts[j0 // TILE], right.tile_starts[j0 // TILE + 1]
     while s < s_stop and t < t_stop:
         ours, theirs = item(left.columns, s), item(right.columns, t)
-        if ours == theirs:
+        if (
+            ours == theirs
+            and not n_gaps
+            and right.column_starts[t + 1] - right.column_starts[t] >= _FULL_COLUMN
+        ):
+            _add_full_column(left, right, s, t, scratch)
+        elif ours == theirs:
             for u in range(left.column_starts[s], left.column_starts[s + 1]):
                 a, row = left.cells[u], left.lanes[u] * TILE
                 alone = sparse_diff(a, 0.0, left.squared)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, inline, kernel
+from fastfs._core.jit import helper, inline, kernel, scalar
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
@@ -73,16 +73,16 @@ def _prune(left: Any, right: Any, i: int, lists: Lists, at: int, room: int, exac
                 exact[e] = -1.0  # wins whatever its true distance
             else:
                 exact[e] = exact_distance(left, right, i, np.int64(rows[e]))
-        cut = _keep_nearest(keys, rows, exact[:count], k)
+        cut = kth if error == 0 else _kth_exact(exact[:count], k)
+        _keep_nearest(keys, rows, exact[:count], k, cut)
         count = np.uint64(k)
         limit = cut + error if cut > 0 else -np.inf  # later duplicates lose the tie
     lists.counts[at] = count
     lists.limits[at] = min(limit, lists.limits[at])
 
 
-@helper
-def _keep_nearest(keys: np.ndarray, rows: np.ndarray, exact: np.ndarray, k: int) -> float:
-    """Move the k entries nearest by ``exact`` to the front. Return the k-th distance."""
+@scalar
+def _kth_exact(exact: np.ndarray, k: int) -> float:
     cut = 0.0
     for e in range(len(exact)):
         if exact[e] > cut:
@@ -90,18 +90,22 @@ def _keep_nearest(keys: np.ndarray, rows: np.ndarray, exact: np.ndarray, k: int)
             for other in range(len(exact)):
                 below += exact[other] < exact[e]
             cut = exact[e] if below < k else cut
+    return cut
+
+
+@scalar
+def _keep_nearest(keys: Any, rows: Any, exact: np.ndarray, k: int, cut: float) -> None:
+    """Move the k entries nearest by ``exact`` to the front. The k-th distance is ``cut``."""
     low, high = cut * (1 - TIE), cut * (1 + TIE)
     ties_wanted = k
     for e in range(len(exact)):
         ties_wanted -= exact[e] < low
-    kept = 0
+    kept = np.uint64(0)
     for e in range(len(exact)):
-        tied = low <= exact[e] <= high and ties_wanted > 0
-        if tied or exact[e] < low:
-            keys[kept], rows[kept] = keys[e], rows[e]
-            kept += 1
-            ties_wanted -= tied
-    return cut
+        tied = (low <= exact[e]) & (exact[e] <= high) & (ties_wanted > 0)
+        keys[kept], rows[kept] = keys[e], rows[e]
+        kept += np.uint64(tied | (exact[e] < low))
+        ties_wanted -= tied
 
 
 @helper

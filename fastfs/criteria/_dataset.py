@@ -75,7 +75,7 @@ class Dataset:
             return self.table, Groups.singles(self.table.shape[1])
         self.require_collected("Encoding nominal columns")
         self.table.require_finite()
-        values, columns = with_indicators(self.table, self.classes, every_level)
+        values, columns = with_indicators(self.table, self.target, every_level)
         return read_table(values), columns
 
     def narrowed(self) -> "Dataset":

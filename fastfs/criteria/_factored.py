@@ -34,9 +34,8 @@ class Scaled:
             ("per_class" if per_class else "pooled") if whole_is_cheap(table.values) else "diagonal"
         )
         found = table_moments(table, kind, workers, codes)
-        within = found.within if kind == "diagonal" else found.within.diagonal()
         between = found.between_factor
-        total = within + (between**2).sum(axis=0)
+        total = found.variances + (between**2).sum(axis=0)
         scale = np.divide(1, np.sqrt(total), out=np.zeros(len(total)), where=total > 0)
         source = Covariances(table.values, codes, found, scale, per_class, workers)
         return cls(found, scale, between * scale, source)
@@ -60,7 +59,7 @@ class Scaled:
 
     def ridge(self, columns: np.ndarray) -> float:
         """What to add to every variance, once for all subsets, if the rows are too few for Sw."""
-        dof = self.found.weights.sum() - len(self.found.weights)
+        dof = self.found.total - len(self.found.weights)
         return _RIDGE if self.rank_exceeds(dof, columns) else 0.0
 
 

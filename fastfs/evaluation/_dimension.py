@@ -219,7 +219,7 @@ def dimension_curve(
             min(5, fewest)
         )
         if hasattr(reducer, "get_support"):  # scaling looks at no label, so it leaks none
-            design = standardised(table, np.zeros(n, np.intp), Workers(n_jobs))
+            design = standardised(table, Target(np.zeros(n)), Workers(n_jobs))
     scorer = check_scoring(
         estimator, folds.choose_scoring(scoring, estimator, target, outer + inner)
     )

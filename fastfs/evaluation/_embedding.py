@@ -11,7 +11,7 @@ from fastfs._core.target import read_target
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.long_rows import are_few_and_long
 from fastfs._engines.neighbours import Index
-from fastfs._engines.origin import near_origin
+from fastfs._engines.origin import central_row, near_origin, nine_rows
 from fastfs._engines.points import as_floats, block_products, squared_norms
 from fastfs._kernels.graphs import excess_ranks
 from fastfs._kernels.pair_metrics import TIE
@@ -30,24 +30,28 @@ def _read(X: Any) -> Any:
     X = table.values
     if table.is_sparse:
         return near_origin(as_floats(X))
-    # One wild cell would drag a mean far from the other rows.
-    return X if are_few_and_long(X) else as_floats(X) - np.median(X[:: len(X) // 9 + 1], axis=0)
+    return X if are_few_and_long(X) else as_floats(X) - central_row(nine_rows(X))
 
 
 def _kept(index: Index, neighbours: np.ndarray, workers: Workers) -> float:
     """1 less the scaled sum of how far beyond k these neighbours rank in X."""
     (n, k), X = neighbours.shape, index.X
-    halves = np.zeros(n) if index.long else squared_norms(X) / 2
-    columns = X.tocsc() if sparse.issparse(X) else X
+    if index.long:
+        products: Any = (-index.squares).__getitem__
+        halves, tie, cost = np.zeros(n), TIE, 1.0
+    else:
+        columns = X.tocsc() if sparse.issparse(X) else X
+        halves, tie, cost = squared_norms(X) / 2, 0.0, 1 + 0.02 * min(X.shape[1], 1000)
 
-    def add_up(rows: slice) -> float:
-        products = -index.squares[rows] if index.long else block_products(X[rows], columns)
-        return excess_ranks(products, halves, rows.start, neighbours[rows], TIE * index.long)
+        def products(rows: slice) -> np.ndarray:
+            return block_products(X[rows], columns)
 
-    blocks = spans(n, np.clip((1 << 19) // n, 8, 256))
     excess = sum(
         workers.map(
-            add_up, blocks, n * n * (1 + 0.02 * min(X.shape[1], 1000) * (not index.long)), blas=True
+            lambda rows: excess_ranks(products(rows), halves, rows.start, neighbours[rows], tie),
+            spans(n, min(max((1 << 19) // n, 8), 256)),
+            n * n * cost,
+            blas=True,
         )
     )
     return 1 - 2 * excess / (n * k * (2 * n - 3 * k - 1))
@@ -92,7 +96,7 @@ def embedding_quality(
     if n_neighbors >= n / 2:
         raise ValueError(f"n_neighbors={n_neighbors} must be less than half of the {n} rows.")
     classes = None if y is None else read_target(y, n, "classes").values
-    X, Z = Index(X, workers, measure=False), Index(Z, workers)
+    X, Z = Index(X, workers, measure=False), Index(Z, workers, measure=y is not None)
     in_X, in_Z = (index.among_themselves(n_neighbors)[0] for index in (X, Z))
     accuracy = None if classes is None else float(np.mean(classes[in_Z[:, 0]] == classes))
     return EmbeddingQuality(_kept(X, in_Z, workers), _kept(Z, in_X, workers), accuracy)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.estimator import Estimator
 from fastfs._core.table import Table, read_table
@@ -28,7 +27,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
     def _read_components(self, Z: Any) -> np.ndarray:
         """Read the input of ``inverse_transform``."""
-        check_is_fitted(self)
+        self._require_fitted()
         table = read_table(Z)
         table.require_dense("inverse_transform")
         table.require_numbers()

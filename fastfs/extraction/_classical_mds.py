@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastfs._core.arrays import pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.axes import principal_axes
 from fastfs._engines.centred import Centred
@@ -96,8 +97,8 @@ class ClassicalMDS(Embedding):
         values, axes = principal_axes(
             Centred(X, found.means, workers), min(k, *X.shape), found.squares.sum()
         )
-        self.eigenvalues_, self._means = np.pad(values, (0, k - len(values))), found.means
-        self._projection = np.pad(axes, ((0, 0), (0, k - len(values))))
+        self.eigenvalues_, self._means = pad_columns(values[None], k)[0], found.means
+        self._projection = pad_columns(axes, k)
         Z = self._place(points.X)
         signed = fix_signs(Z.copy())  # the rule that the route through distances follows
         self._projection *= np.where((signed * Z).sum(axis=0) < 0, -1, 1)

@@ -132,6 +132,7 @@ class ClusteringTransform(LinearExtractor):
         table = self._read(self._new_rows(X))
         if self._axes is not None:
             return self._project(table, self.components_.T)
+        table.require_finite()
         steps = (
             self._columns,
             self.mean_[self._columns],

@@ -169,7 +169,10 @@ class KernelPCA(Embedding):
         self._centre = origin_of(X) if shift_free else None
         centred = X if self._centre is None else moved_to(self._centre, X)
         self._nearly_flat = (
-            self.kernel == "rbf" and self.gamma_ * squared_norms(centred).max() < 1e-3
+            self.kernel == "rbf"
+            and all(  # the first row mostly settles it
+                self.gamma_ * squared_norms(rows).max() < 1e-3 for rows in (centred[:1], centred)
+            )
         )
         chosen = np.arange(n) if landmarks is None else landmarks
         self._basis = (
@@ -240,9 +243,8 @@ class KernelPCA(Embedding):
                 for j, basis in strips
             )  # type: ignore[return-value]
 
-        return np.concatenate(
-            self._workers.map(place, spans(Q.shape[0], height), 3.0 * Q.shape[0] * m, blas=True)
-        )
+        cost = m * (3.0 * Q.shape[0] + 0.02 * Q.size * (not self._precomputed))
+        return np.concatenate(self._workers.map(place, spans(Q.shape[0], height), cost, blas=True))
 
     def _learn_preimage(self) -> tuple[np.ndarray, np.ndarray]:
         if self._precomputed:

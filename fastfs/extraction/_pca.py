@@ -138,7 +138,7 @@ class PCA(LinearExtractor):
         self.noise_variance_ = max(total - variances.sum(), 0) / n_left if n_left > 0 else 0.0
         self._scales = None
         if self.whiten:
-            spread = found.within.diagonal() if found.kind == "pooled" else found.within
+            spread = found.variances
             rounding = np.finfo(table.float_dtype).eps ** 2 * (self.mean_**2 + spread) @ axes**2
             rounding += resolution * (np.sqrt(spread) @ abs(axes)) ** 2
             real = variances > np.maximum(1e-24 * variances[0], rounding)

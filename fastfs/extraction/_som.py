@@ -1,5 +1,6 @@
 """Kohonen's self-organising map."""
 
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.filling import fill_rows
 from fastfs._engines.neighbours import Index
 from fastfs._engines.points import dense
-from fastfs._kernels.maps import train_online
+from fastfs._kernels.maps import add_to_nodes, train_online
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._maps import SHAPE, principal_frame, spread_on_plane
 
@@ -109,12 +110,12 @@ class SOM(Extractor):
         table = self._start(X)
         n, batch = table.shape[0], self.training == "batch"
         random = None if batch else check_random_state(self.random_state)
-        squares = self._grid_squares(self.grid_)
+        squares = None if batch else self._grid_squares(self.grid_)
         with progress_bar(self.verbose, self.n_epochs, "epochs") as advance, serial_blas():
             first, last = self._widths
             for width in np.geomspace(last, first, self.n_epochs)[::-1]:
                 if random is None:
-                    self._batch_epoch(table.values, squares, width)
+                    self._batch_epoch(table.values, width)
                 else:
                     self._online(
                         table.values, random.permutation(n), squares, n * self.n_epochs / 5
@@ -163,50 +164,64 @@ class SOM(Extractor):
         """Squared map distances from some points to every node."""
         return self._map_squares(points[:, None], self.grid_)
 
+    def _map_gaps(self, gaps: np.ndarray, side: int) -> np.ndarray:
+        return np.minimum(gaps % side, -gaps % side) if self.topology == "toroidal" else gaps
+
     def _map_squares(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        gaps = [first[..., axis] - second[..., axis] for axis in (0, 1)]
-        if self.topology == "toroidal":
-            gaps = [
-                np.minimum(gap % side, -gap % side)
-                for gap, side in zip(gaps, self.shape, strict=True)
-            ]
+        gaps = [self._map_gaps(first[..., a] - second[..., a], self.shape[a]) for a in (0, 1)]
         down, across = (np.square(gap, out=gap) for gap in gaps)
         return np.add(down, across, out=down)
 
     def _over_winners(self, X: Any, k: int, work: Any, fold: Any) -> None:
         """Call ``work(block, nodes, distances)`` on each block, with its k nearest nodes."""
         index, workers = Index(self.codebook_, Workers(1), measure=k > 1), Workers(self.n_jobs)
-        blocks = spans(X.shape[0], np.clip((1 << 20) * X.shape[0] // (X.size + 1), 64, 2560))
+        blocks = spans(X.shape[0], min(max((1 << 20) * X.shape[0] // (X.size + 1), 64), 2560))
 
         def run(rows: slice) -> Any:
             return work(X[rows], *index.query(X[rows], min(k, len(self.grid_))))
 
         workers.run(run, blocks, X.shape[0] * (500 + 0.01 * self.codebook_.size), fold=fold)
 
-    def _batch_epoch(self, X: Any, squares: np.ndarray, width: float) -> None:
+    def _batch_epoch(self, X: Any, width: float) -> None:
         n_nodes = len(self.grid_)
         totals = np.zeros((n_nodes, X.shape[1] + 1))
         centre = np.zeros(X.shape[1]) if sparse.issparse(X) else self.codebook_.mean(axis=0)
 
         def add_up(block: Any, nodes: np.ndarray, distances: np.ndarray) -> np.ndarray:
-            wins = sparse.csc_array(
-                (np.ones(len(nodes)), nodes[:, 0], np.arange(len(nodes) + 1)), (n_nodes, len(nodes))
-            )
-            sums = dense(wins @ (block if sparse.issparse(block) else block - centre))
+            if sparse.issparse(block):
+                wins = sparse.csc_array(
+                    (np.ones(len(nodes)), nodes[:, 0], np.arange(len(nodes) + 1)),
+                    (n_nodes, len(nodes)),
+                )
+                sums = dense(wins @ block)
+            else:
+                sums = np.zeros((n_nodes, X.shape[1]))
+                add_to_nodes(np.subtract(block, centre, order="C"), nodes.ravel(), sums)
             return np.column_stack([sums, np.bincount(nodes[:, 0], minlength=n_nodes)])
 
         self._over_winners(X, 1, add_up, totals.__iadd__)
-        winners = np.flatnonzero(totals[:, -1])
-        influence = squares[winners]
-        far = influence >= 400 * width**2  # beyond, the weights would be slow denormal numbers
-        influence[far] = 0
-        influence *= -0.5 / width**2
-        np.exp(influence, out=influence)[far] = 0
-        totals = influence.T @ totals[winners]
+        totals = self._smoothed(totals, width)
         reached = totals[:, -1] > 0  # a node that no row reaches keeps its prototype
         self.codebook_[reached] = centre + totals[reached, :-1] / totals[reached, -1:]
 
-    def _online(self, X: Any, order: np.ndarray, squares: np.ndarray, pace: float) -> None:
+    def _smoothed(self, totals: np.ndarray, width: float) -> np.ndarray:
+        """Gaussian sums over the grid. The weights factorise, so each axis is summed in turn."""
+        n_down, n_across = self.shape
+
+        def weights(ours: np.ndarray, theirs: np.ndarray, side: int) -> np.ndarray:
+            gaps = self._map_gaps(ours[:, None] - theirs, side) / width
+            # Further out, products of the weights would be slow denormal numbers.
+            return np.exp(-0.5 * np.minimum(gaps * gaps, 400)) * (abs(gaps) < 20)
+
+        grid, cells = self.grid_.reshape(n_down, n_across, 2), totals.reshape(n_down, n_across, -1)
+        down, out = weights(grid[:, 0, 0], grid[:, 0, 0], n_down), np.zeros(cells.shape)
+        step = min(1 + (self.topology == "hexagonal"), n_down)  # there, every other line is shifted
+        for ours, theirs in product(range(step), repeat=2):
+            lines = np.tensordot(down[ours::step, theirs::step], cells[theirs::step], 1)
+            out[ours::step] += weights(grid[ours, :, 1], grid[theirs, :, 1], n_across) @ lines
+        return out.reshape(totals.shape)
+
+    def _online(self, X: Any, order: np.ndarray, squares: Any, pace: float) -> None:
         """The width and the rate fall with the rows seen, on a scale of ``pace`` rows."""
         codebook, (first, last) = np.array(self.codebook_.T, order="C"), self._widths
         X = X.tocsr() if sparse.issparse(X) else X

@@ -18,7 +18,7 @@ _LEAST_SHRINKAGE = 1e-8
 
 def _unit_scale(found: Moments) -> tuple[np.ndarray, np.ndarray]:
     """Factors to unit spread inside the classes (0 for a constant), and the variances then."""
-    within = found.within if found.kind == "diagonal" else found.within.diagonal()
+    within = found.variances
     total = within + (found.between_factor**2).sum(axis=0)
     # A column that is constant inside every class counts as a thousand times its spread apart.
     spread = np.where(within > _SINGULAR * total, within, 1e-6 * total)

@@ -65,14 +65,14 @@ class Walk:
     def random(self) -> np.random.RandomState:
         return check_random_state(self.random_state)
 
-    @property
+    @cached_property
     def everything(self) -> Subset:
-        return joined(self.forced, *self.free.tolist())
+        return tuple(sorted([*self.forced, *self.free.tolist()]))
 
     def outside(self, subset: Subset) -> np.ndarray:
-        left = np.ones(len(self.free) + len(self.forced), dtype=bool)
-        left[[*subset, *self.forced]] = False
-        return left.nonzero()[0]
+        taken = np.zeros(len(self.free) + len(self.forced), dtype=bool)
+        taken.put(subset + self.forced, True)
+        return (~taken).nonzero()[0]
 
     def inside(self, subset: Subset) -> np.ndarray:
         return np.array([item for item in subset if item not in self.forced], np.intp)

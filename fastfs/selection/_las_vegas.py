@@ -16,7 +16,7 @@ from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Evaluator
 from fastfs.criteria._wrapper import CrossValidation
-from fastfs.search._walk import Subset, Walk, beats, joined
+from fastfs.search._walk import Subset, Walk, beats
 from fastfs.selection._search_base import SIZE_RANGE, SearchSelector
 
 _BATCH = 32
@@ -119,7 +119,7 @@ class LasVegasWrapper(SearchSelector):
             (shuffle(train), test)
             for train, test in make_folds(self.cv, data.target, data.row_groups)
         ]
-        values, columns = standardised(data.table, data.classes, data.workers)
+        values, columns = standardised(data.table, data.target, data.workers)
         data = replace(
             data, table=read_table(values), items=columns.of(data.items), given=None, folds=folds
         )
@@ -140,9 +140,8 @@ class LasVegasWrapper(SearchSelector):
             # Draws do not depend on scores, so a batch that patience allows is scored at once.
             while len(draws) < min(_BATCH, self.patience - failures):
                 size = walk.random.randint(low, high + 1)
-                draws.append(
-                    joined(walk.forced, *walk.random.permutation(walk.free)[:size].tolist())
-                )
+                drawn = np.sort(walk.random.permutation(walk.free)[:size]).tolist()
+                draws.append(tuple(sorted([*walk.forced, *drawn])))
             keys = [hashlib.blake2b(np.array(draw).tobytes()).digest()[:16] for draw in draws]
             new = {key: draw for key, draw in zip(keys, draws, strict=True) if key not in scores}
             if new:

@@ -13,11 +13,11 @@ from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.design import with_indicators
-from fastfs._engines.nominal import as_classes
 from fastfs._engines.path import Path
 from fastfs.linear_model._problem import RULES, Problem, choose_alpha, warn_unless_converged
 from fastfs.selection._base import ScoringSelector
 
+_EIGHTHS = np.arange(7, -1, -1) / 8
 _LOWEST = {"regression": 1e-6, "classification": 1e-4}  # of alpha_max, when looking for a count
 
 
@@ -99,9 +99,9 @@ class LassoSelector(ScoringSelector):
         p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
-        values, columns = with_indicators(table, as_classes(target), every_level=True)
+        values, columns = with_indicators(table, target, every_level=True)
         owners = np.empty(values.shape[1], np.intp)
-        owners[columns.members] = np.repeat(np.arange(p), columns.sizes)
+        owners[columns.members] = np.arange(p).repeat(columns.sizes)
         problem = Problem(
             read_table(values), target, None, True, Penalty(np.empty(0)), self._workers
         )
@@ -120,19 +120,18 @@ class LassoSelector(ScoringSelector):
             places = solution.coordinates // loss.n_outputs
             return np.sqrt(np.bincount(owners[places], (solution.values * spreads[places]) ** 2, p))
 
+        def n_columns(solution: Solution) -> int:
+            if columns.all_single and loss.n_outputs == 1:
+                return len(solution.coordinates)
+            return len(set(owners[solution.coordinates // loss.n_outputs].tolist()))
+
         if count is None:
             splits = folds.make_folds(self.cv, target, groups)
             self.alphas_, self.loss_path_ = problem.cross_validate(path, 50, None, splits)
             solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:
-                solution = _reach(
-                    path,
-                    count,
-                    _LOWEST[target.task],
-                    lambda s: len(set(owners[s.coordinates // loss.n_outputs].tolist())),
-                    advance,
-                )
+                solution = _reach(path, count, _LOWEST[target.task], n_columns, advance)
         warn_unless_converged([solution], path.gap_wanted)
         scores = importances(solution)
         n_used = int(np.count_nonzero(scores))
@@ -154,7 +153,8 @@ class LassoSelector(ScoringSelector):
 def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> Solution:
     """The first solution with ``count`` columns, or more if they enter at once, or the fullest."""
     fullest, above = (n_used(path.last), path.last), path.alpha_max
-    alphas = path.alpha_max * np.geomspace(1, lowest, int(-15 * np.log10(lowest)))
+    n_steps = int(-15 * np.log10(lowest)) - 1
+    alphas = path.alpha_max * lowest ** (np.arange(n_steps + 1) / n_steps)
     for _ in range(4):
         for solution in path.follow(alphas):
             advance()
@@ -165,5 +165,5 @@ def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> 
             return fullest[1]
         if used == count:
             break
-        fullest, alphas = (used, solution), np.linspace(above, solution.alpha, 9)[1:]
+        fullest, alphas = (used, solution), solution.alpha + (above - solution.alpha) * _EIGHTHS
     return solution
