@@ -8,14 +8,14 @@ from benchmarks.workloads.base import DATA, classes
 from scipy import sparse
 
 # Tall and wide shapes, by how a method's cost grows with the rows.
-SHAPES = {"linear": ((26_003, 149), (281, 8009)), "quadratic": ((1733, 43), (263, 2707))}
+SHAPES = {"linear": ((31_007, 113), (337, 6421)), "quadratic": ((1511, 59), (191, 3301))}
 
 
 def forms(tall, wide):
     (X, y), (n, p) = classes(*tall), tall
     thinned = X * (np.random.default_rng(1).random(X.shape) < 0.1)
     return {
-        "tiny": classes(71, 11),
+        "tiny": classes(83, 17),
         "tall": (X, y),
         "wide": classes(*wide),
         "float32": (X.astype(np.float32), y),
@@ -23,7 +23,7 @@ def forms(tall, wide):
         "integer": ((10 * X).astype(np.int16), y),
         "frame": (pd.DataFrame(X).add_prefix("x"), y),
         "sparse": (sparse.csr_array(thinned), y),
-        "many classes": classes(n // 4, p, 19),
+        "many classes": classes(n // 4, p, 17),
         "imbalanced": (X, (X[:, 0] + X[:, -1] > 3).astype(int)),
     }
 

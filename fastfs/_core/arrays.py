@@ -23,17 +23,20 @@ def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """A stable argsort, by way of NumPy's faster unstable one."""
+    """A stable argsort of numbers, by way of NumPy's much faster plain sort."""
     if len(keys) < 500:
         return keys.argsort(kind="stable")
-    order = keys.argsort()
-    ordered = keys[order]
-    rises = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])  # NaNs tie, at the end
-    if rises.all():
-        return order
-    order[1:] |= rises.cumsum() << 32
-    order.sort()
-    return order & 0xFFFFFFFF
+    # Integers that order as the keys do, with each key's place in their lowest bits.
+    packed, places = (
+        np.add(keys, 0, dtype=np.float64).view(np.int64),
+        (1 << len(keys).bit_length()) - 1,
+    )
+    packed ^= (packed >> 63) & ((1 << 63) - 1)
+    packed &= ~places
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= places
+    return packed.take(keys.take(packed).argsort(kind="stable"))  # quick, as few are out of order
 
 
 def read_only(X: np.ndarray) -> np.ndarray:

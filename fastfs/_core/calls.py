@@ -9,17 +9,21 @@ import joblib
 from sklearn.base import clone
 
 from fastfs._core.progress import progress_bar
-from fastfs._core.threads import count_threads
+from fastfs._core.threads import Workers, count_threads
 
 _PROCESS_START = 3.0  # seconds of serial work after which worker processes pay for their start
 
 
 @dataclass
 class Caller:
-    """With ``n_jobs=None`` and no joblib backend chosen, short jobs stay in this process."""
+    """With ``n_jobs=None`` and no joblib backend chosen, short jobs stay in this process.
+
+    Calls that spend ``kernel_cost`` nanoseconds each outside the GIL share the pool's threads.
+    """
 
     n_jobs: int | None
     verbose: bool = False
+    kernel_cost: float = 0.0
     seconds: float = 0.0
 
     def map(
@@ -29,6 +33,9 @@ class Caller:
         backend, configured = joblib.parallel.get_active_backend()
         cluster = type(backend).__module__ != joblib.parallel.LokyBackend.__module__
         n_jobs = self.n_jobs or configured or (-1 if cluster else None)
+        if self.kernel_cost and not cluster:
+            workers, cost = Workers(n_jobs, self.verbose), self.kernel_cost * len(jobs)
+            return workers.map(lambda job: function(*job), jobs, cost, label=label)
         with progress_bar(self.verbose, len(jobs), label) as advance:
             # The first call may compile, so it alone never starts the workers.
             while len(results) < len(jobs) and (

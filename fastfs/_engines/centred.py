@@ -149,6 +149,8 @@ class Centred:
                 members = sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), shape)
                 out = self.by_column.times(U, self.workers) - self.centres.T @ (members @ U)
             return out if self.scale is None else out * self.scale[:, None]
+        if self.X.size <= _CACHED_CELLS:
+            return (U.T @ self.block(_ALL, _ALL)).T
         out = np.zeros((U.shape[1], p))
         raw = self.mild and self.X.dtype == np.float64
         height, width = self._tile(U.shape[1], _TASK_CELLS if raw else _CACHED_CELLS)

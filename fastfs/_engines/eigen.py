@@ -33,16 +33,22 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
     n = len(A)
     if not prefers_dense(n, k):
         return top_by_products(lambda V: (V.T.astype(A.dtype) @ A).T, n, k, tol)
-    A = A.astype(np.float64, copy=False)
     with threads_to_factorise(n):
-        if partly := n > max(16, 6 * k):
-            values, vectors, found, _, failed = linalg.lapack.dsyevr(
-                A, range="I", lower=True, il=n - k + 1, iu=n, lwork=64 * n
-            )
-            values = values[:k]
-        if not partly or failed or found != k:  # the partial solver can drop tied values
-            values, vectors = np.linalg.eigh(A)
-    return values[: -k - 1 : -1].copy(), fix_signs(vectors[:, : -k - 1 : -1].copy())
+        values, vectors = _dense_top(A.astype(np.float64, copy=False), k)
+    return values.copy(), fix_signs(vectors.copy())
+
+
+def _dense_top(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """From the lower triangle."""
+    n = len(A)
+    if n > max(16, 6 * k):
+        values, vectors, found, _, failed = linalg.lapack.dsyevr(
+            A, range="I", lower=True, il=n - k + 1, iu=n, lwork=64 * n
+        )
+        if found == k and not failed:  # this solver can drop tied values
+            return values[k - 1 :: -1], vectors[:, ::-1]
+    values, vectors = np.linalg.eigh(A)
+    return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
 
 
 class _TestSchedule:
@@ -77,7 +83,7 @@ def top_by_products(
     """
     # By default the block has two spare columns or more, and fills whole vector registers.
     width = min(k + (2 + (-k - 2) % 8 if spare is None else spare), n)
-    capacity = max(7 * width, 40, 160 * (4000 < n < 50_000))  # where products cost the most
+    capacity = max(7 * width, 40, min(n // 8, 160) * (n < 50_000))  # a restart costs products
     if 2 * capacity > n:
         A = multiply(np.eye(n))
         values, vectors = np.linalg.eigh((A + A.T) / 2)
@@ -102,9 +108,8 @@ def top_by_products(
             first, full = block.start, size + width > capacity
             if not full and step < tests.due:
                 continue
-            values, ritz = np.linalg.eigh(projected[:size, :size])
-            scale = abs(values).max()
-            values, ritz = values[::-1], ritz[:, ::-1]
+            values, ritz = _dense_top(projected[:size, :size], size if full else k)
+            scale = max(abs(values).max(), abs(projected[:size, :size]).max())
             residuals = np.linalg.norm(
                 basis[size : size + width] @ image.T @ ritz[block, :k], axis=0
             )

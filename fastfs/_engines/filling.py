@@ -12,6 +12,7 @@ from fastfs._engines.compressed_rows import in_format
 from fastfs._kernels.filling import combine_rows, rescale, spread
 
 _BLOCK_BYTES, _TASK_BLOCKS = 1 << 21, 2
+_PAGE_BYTES = 4096
 _FEW_ROWS = 12  # with more terms to a cell, BLAS is quicker
 
 
@@ -56,18 +57,26 @@ def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Work
 
 def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:
     """A table of zeros with X in these columns."""
-    out = np.zeros((len(X), width), X.dtype)
+    shape = len(X), width
     if X.dtype.kind not in "biuf" or X.itemsize > 8 or X.size < 2000:
+        out = np.zeros(shape, X.dtype)
         out[:, columns] = X
         return out
-    source, bits = (A.view(f"u{X.itemsize}") for A in (read_only(X), out))
-    cost = X.size + 5 * len(X)
+    source = read_only(X).view(f"u{X.itemsize}")
+    if width * X.itemsize <= _PAGE_BYTES:  # every page gets written, so threads share the zeroing
+
+        def fill(rows: slice, out: np.ndarray) -> None:
+            out.view(np.uint8).fill(0)
+            spread(source[rows], columns, out)
+
+        return fill_rows(shape, source.dtype, fill, workers).view(X.dtype)
+    bits, cost = np.zeros(shape, source.dtype), X.size + 5 * len(X)
     workers.run(
         lambda rows: spread(source[rows], columns, bits[rows]),
         even_spans(len(X), len(X) / (2 + cost / 1e7) + 1),
         cost,
     )
-    return out
+    return bits.view(X.dtype)
 
 
 def rescaled_columns(

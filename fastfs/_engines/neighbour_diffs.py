@@ -119,7 +119,8 @@ class ColumnDiffs:
             strips = even_spans(n_slabs, _TASK_MEMBERS // 2 // n_members)
             tasks = [(some, block) for some in strips for block in blocks]
             self.workers.run(work, tasks, 0.7 * n_members * n_slabs, fold=fold)
-            totals[:, columns] = found.reshape(2, -1)[:, : len(columns)]
+            every = len(columns) == self.n_columns
+            totals[:, slice(None) if every else columns] = found.reshape(2, -1)[:, : len(columns)]
         return totals
 
     def _sparse(self, sets: Neighbourhoods, squared: bool) -> np.ndarray:

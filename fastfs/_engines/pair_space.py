@@ -191,24 +191,26 @@ class SparseSpace:
         indptr, indices = X.indptr.astype(np.int64), X.indices.astype(np.int64)
         rows = np.repeat(np.arange(len(ids)), np.diff(indptr))
         missing = np.isnan(X.data)
-        to_zero = np.where(missing, 0, np.minimum(abs(X.data), 1)) ** (1 + self.squared)
+        to_zero = np.minimum(abs(X.data), 1)
+        to_zero[missing] = 0
+        to_zero *= to_zero if self.squared else 1
         norms = np.bincount(rows, to_zero, n_padded).astype(np.float64)
         n_missing = np.bincount(rows[missing], minlength=n_padded)
 
         # By column, and then stably by tile, which small integers let NumPy do by radix.
         order = type(X)((np.arange(X.nnz), X.indices, X.indptr), X.shape).tocsc().data
         tiles = (rows // TILE).astype(np.min_scalar_type(n_padded // TILE))
-        order = order[tiles[order].argsort(kind="stable")]
-        tiles, columns = tiles[order], indices[order]
+        order = order.take(tiles.take(order).argsort(kind="stable"))
+        columns = indices.take(order)  # each tile's cells stay in its own stretch
         starts = np.ones(len(order) + 1, bool)
         starts[1:-1] = (tiles[1:] != tiles[:-1]) | (columns[1:] != columns[:-1])
         starts = starts.nonzero()[0]
-        tiles, columns = tiles[starts[:-1]], columns[starts[:-1]]
+        tiles, columns = tiles.take(starts[:-1]), columns.take(starts[:-1])
         slack = 1e-12 * (norms + 1) * (self.n_columns if missing.any() else 1)
         return SparseRows(
             ids, slack, 4 * _EPS, self.squared, self.n_columns, indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
-            starts, (rows[order] & (TILE - 1)).astype(np.int32), X.data[order],
+            starts, (rows & (TILE - 1)).astype(np.int32).take(order), X.data.take(order),
         )  # fmt: skip
 
 

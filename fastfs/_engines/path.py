@@ -8,6 +8,7 @@ import functools
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -76,20 +77,18 @@ class Path:
             candidates = candidates[(-pulls[candidates]).argpartition(room)[:room]]
         return np.sort(np.concatenate([kept, candidates]))
 
-    def _with_stones(self, alphas: Any) -> list[tuple[float, bool]]:
+    def _with_stones(self, alphas: Any, previous: float) -> Iterator[tuple[float, bool]]:
         """Each alpha, and whether it was asked for."""
-        steps, previous = [], self.last.alpha
         for alpha in np.asarray(alphas, float).tolist():
             lowest = max(alpha, 1e-7 * self.alpha_max)
             if self.penalty.l1_ratio and alpha and lowest < self.loss.widest_step * previous:
                 count = math.ceil(math.log(lowest / previous, self.loss.widest_step))
                 ratio = (lowest / previous) ** (1 / count)
-                steps += [(previous * ratio**step, False) for step in range(1, count)]
+                yield from ((previous * ratio**step, False) for step in range(1, count))
             if not self._takes_all and 0 < alpha < _BATCH_SPAN * previous:
-                steps.append((alpha, False))  # a loose solution shows which columns matter
-            steps.append((alpha, True))
+                yield alpha, False  # a loose solution shows which columns matter
+            yield alpha, True
             previous = min(alpha, previous)
-        return steps
 
     def follow(self, alphas: Any) -> Iterator[Solution]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
@@ -100,8 +99,13 @@ class Path:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
 
     def _follow(self, alphas: Any) -> Iterator[Solution]:
-        ratio, steps, missed = self.penalty.l1_ratio, self._with_stones(alphas), None
-        while steps:
+        ratio, coming, missed = (
+            self.penalty.l1_ratio,
+            self._with_stones(alphas, self.last.alpha),
+            None,
+        )
+        steps: list[tuple[float, bool]] = []
+        while steps := steps + list(islice(coming, _BATCH - len(steps))):
             if (
                 ratio
                 and self.last.values is self.first.values
@@ -111,7 +115,7 @@ class Path:
                 if asked:
                     yield self.first._replace(alpha=alpha)
                 continue
-            batch = [step for step in steps[:_BATCH] if step[0] >= _BATCH_SPAN * steps[0][0]]
+            batch = [step for step in steps if step[0] >= _BATCH_SPAN * steps[0][0]]
             batch = batch if batch[0][1] else batch[:1]
             if len(self.working) < len(self.usable):
                 self._prepare_for(batch[-1][0], missed)
@@ -152,11 +156,10 @@ class Path:
         pulls = self._pulls(solutions)
         self.pulls = pulls[-1].copy()
         pulls[:, self.working] = 0
-        over = np.flatnonzero(bars * (1 + 1e-9) < pulls.T) % len(bars)
-        wrong = (np.bincount(over, minlength=len(bars)) > 0) & wanted
-        if not wrong.any():
+        over = (bars * (1 + 1e-9) < pulls.T).ravel().nonzero()[0] % len(bars)
+        if not len(wrong := over[wanted[over]]):
             return len(solutions)
-        n_good = int(wrong.argmax())
+        n_good = int(wrong.min())
         to_last = bars[-1] / bars[n_good:, None] if bars[-1] else 1  # puts them on one scale
         self.pulls = functools.reduce(np.maximum, pulls[n_good:] * to_last)
         return n_good

@@ -18,6 +18,7 @@ from fastfs._kernels import graphs
 from fastfs._kernels.sparse_products import add_csr_times_csr
 from fastfs._kernels.symmetric import distances_from_products
 
+_ALONE = Workers(1)
 _DENSE_PAIRS = 0.01  # from this product of two blocks' densities, dense arithmetic is faster
 
 
@@ -51,10 +52,10 @@ def squared_norms(X: Any) -> np.ndarray:
     return np.add.reduce([np.vecdot(X[:, some], X[:, some]) for some in spans(X.shape[1], 8192)])
 
 
-def block_products(A: Any, B: Any) -> np.ndarray:
+def block_products(A: Any, B: Any, workers: Workers = _ALONE) -> np.ndarray:
     """A @ B.T as a dense array, for two blocks of rows."""
     if A is B and isinstance(A, np.ndarray) and A.shape[1] > len(A):
-        return cross_products(A.T, Workers(1))
+        return cross_products(A.T, workers)
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return np.ascontiguousarray(A @ B.T)
     if A.nnz * B.nnz > _DENSE_PAIRS * A.shape[0] * B.shape[0] * A.shape[1] ** 2:
@@ -64,12 +65,14 @@ def block_products(A: Any, B: Any) -> np.ndarray:
     return out
 
 
-def squared_distances(A: Any, B: Any, factor: float = 1.0, most: float = np.inf) -> np.ndarray:
+def squared_distances(
+    A: Any, B: Any, factor: float = 1.0, most: float = np.inf, workers: Workers = _ALONE
+) -> np.ndarray:
     """Between two blocks of rows, which should be near the origin already.
 
     They are capped at ``most``, and then multiplied by ``factor``.
     """
-    out = block_products(A, B)
+    out = block_products(A, B, workers)
     norms = (out.diagonal().copy(),) * 2 if A is B else (squared_norms(A), squared_norms(B))
     distances_from_products(out, *norms, float(factor), float(most))
     return out

@@ -37,7 +37,7 @@ class Groups:
     @classmethod
     def of_singles(cls, members: np.ndarray) -> "Groups":
         groups = cls(members, np.arange(len(members) + 1))
-        groups.all_single = True  # a search asks at every step
+        groups.all_single = groups.at_most_single = True  # a search asks at every step
         return groups
 
     def __len__(self) -> int:
@@ -52,7 +52,11 @@ class Groups:
 
     @cached_property
     def all_single(self) -> bool:
-        return bool((self.sizes == 1).all())
+        return len(self.members) == len(self) and self.at_most_single
+
+    @cached_property
+    def at_most_single(self) -> bool:
+        return not np.count_nonzero(self.sizes > 1)
 
     def take(self, groups: Any) -> "Groups":
         groups = np.asarray(groups, np.intp)
@@ -60,6 +64,10 @@ class Groups:
             return Groups.of_singles(self.members[groups])
         sizes, starts = self.sizes[groups], np.zeros(len(groups) + 1, np.intp)
         np.add.accumulate(sizes, out=starts[1:])
+        if self.at_most_single:  # constant columns leave such empty groups
+            taken = Groups(self.members[self.starts[groups].repeat(sizes)], starts)
+            taken.at_most_single = True
+            return taken
         shifts = (self.starts[groups] - starts[:-1]).repeat(sizes)
         return Groups(self.members[shifts + np.arange(len(shifts))], starts)
 
@@ -166,17 +174,14 @@ class SubsetFactor:
 
     def additions(self, columns: np.ndarray, candidates: Groups) -> Terms:
         self.move_to(columns)
-        if candidates.all_single:
-            return self.factor.score_additions(candidates.members, candidates.starts, _NO_BLOCKS)
         blocks = [_NO_BLOCKS]
-        for group in (candidates.sizes > 1).nonzero()[0]:
+        for group in () if candidates.at_most_single else (candidates.sizes > 1).nonzero()[0]:
             key = candidates[group].tobytes()
             if key not in self._blocks:
                 self._blocks[key] = self.block(candidates[group]).ravel()
             blocks.append(self._blocks[key])
-        return self.factor.score_additions(
-            candidates.members, candidates.starts, np.concatenate(blocks)
-        )
+        joined = np.concatenate(blocks) if len(blocks) > 1 else _NO_BLOCKS
+        return self.factor.score_additions(candidates.members, candidates.starts, joined)
 
     def removals(self, columns: np.ndarray, candidates: Groups) -> Terms:
         self.move_to(columns)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastfs._core.arrays import aligned
-from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
 from fastfs._kernels.simd import WIDTH
 from fastfs._kernels.symmetric import add_both_products
@@ -46,9 +46,10 @@ class _Tiled:
         self, block: Callable[[slice, slice], np.ndarray], n: int, keep: bool, workers: Workers
     ) -> None:
         self.block, self.keep, self.workers = block, keep, workers
-        self.strips = spans(n, _SIDE)
+        side = _SIDE if n > 1.5 * _SIDE else n
+        self.strips = spans(n, side)
         count = len(self.strips)
-        self.store = np.empty((keep * count * (count + 1) // 2, _SIDE**2))  # one, for large pages
+        self.store = np.empty((keep * count * (count + 1) // 2, side**2))  # one, for large pages
         self.kept: dict[tuple[int, int], np.ndarray] = {}
 
     def _tile(self, i: int, j: int) -> np.ndarray:
@@ -62,6 +63,8 @@ class _Tiled:
         return tile
 
     def times(self, V: np.ndarray) -> np.ndarray:
+        if len(self.strips) == 1:
+            return (V.T @ self._tile(0, 0)).T
         n, k = V.shape
         width, height = k + -k % WIDTH, n + -n % 4
         padded, total = aligned((height, width), float), np.zeros((height, width))
@@ -94,11 +97,12 @@ def centred_spectrum(
 ) -> Spectrum:
     """Of ``factor`` * A, with ``block(i, j)`` = A[i, j]. ``keep`` stores the upper blocks."""
     if prefers_dense(n, k, 450 if k > 6 else 280):
-        A = factor * block(slice(0, n), slice(0, n))
-        means = A.mean(axis=0)
-        A -= means
-        A -= (means - means.mean())[:, None]
-        return Spectrum(*top_eigenpairs(A, k), means)
+        with threads_to_factorise(n):
+            A = factor * block(slice(0, n), slice(0, n))
+            means = A.mean(axis=0)
+            A -= means
+            A -= (means - means.mean())[:, None]
+            return Spectrum(*top_eigenpairs(A, k), means)
     matrix = _Tiled(block, n, keep, workers)
     found: list[np.ndarray] = []
 

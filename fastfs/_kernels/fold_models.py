@@ -39,7 +39,7 @@ def _add_column(model: Neighbours, column: int, i: int, before: Any, after: Any)
     return least
 
 
-@helper
+@inline
 def _vote(
     model: Neighbours, distances: Any, limit: float, nearest: Any, rows: Any, out: Any
 ) -> None:
@@ -62,7 +62,7 @@ def _vote(
     _average(model, nearest, rows, out)
 
 
-@helper
+@inline
 def _average(model: Neighbours, nearest: Any, rows: Any, out: Any) -> None:
     total = 0.0
     for e in range(model.k):

@@ -28,12 +28,13 @@ _FULL_COLUMN = 96 // LANES  # cells of a sparse tile's column from which vectors
 TIE = 1e-11  # distances this close, relative to their size, differ by rounding alone
 
 
-@by_layout
+# These two are inlined, as a call would copy every field of both sides.
+@inline_by_layout
 def fill_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     """Set a flat tile to the distances from left's rows from i0 on to right's from j0 on."""
 
 
-@by_layout
+@inline_by_layout
 def exact_distance(left: Any, right: Any, i: int, j: int) -> Any:
     """The float64 distance from row i of left to row j of right."""
 

@@ -39,21 +39,20 @@ def first_bits(count: int) -> int:
 @helper
 def kth_key(keys: np.ndarray, count: int, k: int) -> float:
     """The k-th smallest key is the largest with fewer than k below it. No branch is needed."""
-    kth = np.float32(-np.inf)
+    kth = splat(keys.dtype.type(-np.inf), CAPACITY_STEP)
     for start in range(0, count, CAPACITY_STEP):
-        some = load(keys, start, CAPACITY_STEP)
+        some = load(keys, start, kth)
         below, one = splat(np.int32(0), some), splat(np.int32(1), some)
         for other in range(count):
             smaller = less(splat(item(keys, other), some), some)
             below = simd.where(smaller, simd.add(below, one), below)
-        within = bits(less(below, splat(np.int32(k), some))) & first_bits(count - start)
-        while within:
-            kth = max(kth, item(keys, start + lowest_bit(within)))
-            within &= within - 1
-    return np.float64(kth)
+        real = less(simd.lane_numbers(some), splat(np.int32(count - start), some))
+        within = simd.both(less(below, splat(np.int32(k), some)), real)
+        kth = simd.where(within, simd.maximum(some, kth), kth)
+    return np.float64(simd.greatest(kth))
 
 
-@helper
+@inline
 def _prune(left: Any, right: Any, i: int, lists: Lists, at: int, room: int, exact: Any) -> None:
     """Drop the rows that cannot win from target i's list, and leave at most ``room``."""
     keys, rows, k = lists.keys[at], lists.rows[at], lists.k

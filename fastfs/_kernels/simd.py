@@ -292,6 +292,18 @@ def total(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
+@_operation
+def greatest(_: Any, vector: Any) -> Any:
+    """The largest of a float vector's lanes, of which none is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = _call(builder, "vector.reduce.fmax", args[0].type.element, args)
+        result.fastmath.add("nnan")
+        return result
+
+    return vector.dtype(vector), emit
+
+
 def _relation(name: str, relation: str) -> Any:
     def typer(_: Any, a: Any, b: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

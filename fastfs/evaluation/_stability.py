@@ -15,6 +15,7 @@ from fastfs._core.target import read_target
 from fastfs._engines.nominal import as_classes
 from fastfs.selection._base import ScoringSelector
 from fastfs.selection._lasso import LassoSelector
+from fastfs.selection._relief_base import ReliefBase
 
 _NARROW = 50
 
@@ -28,6 +29,14 @@ def _select(selector: Any, X: Any, y: np.ndarray, rows: np.ndarray) -> tuple[Any
         getattr(selector, "ranking_", ~support),
         getattr(selector, "discrete_features_", False),
     )
+
+
+def _kernel_cost(selector: Any, table: Table, n_rows: int) -> float:
+    """Rough nanoseconds of a Relief fit, if threads gain by taking whole fits, and else 0."""
+    if not isinstance(selector, ReliefBase) or table.is_sparse or table.is_lazy:
+        return 0
+    cost = n_rows * (table.shape[1] * (2 + n_rows / 100) + 500)
+    return cost if 4e5 < cost < 2e7 else 0
 
 
 class StabilitySelector(ScoringSelector):
@@ -144,7 +153,10 @@ class StabilitySelector(ScoringSelector):
                 )
             )
         supports, rankings, nominal = zip(
-            *Caller(self.n_jobs, self.verbose).map(_select, jobs), strict=True
+            *Caller(self.n_jobs, self.verbose, _kernel_cost(selector, table, len(rows))).map(
+                _select, jobs
+            ),
+            strict=True,
         )
 
         frequencies = np.bincount(np.concatenate(supports), minlength=p) / len(jobs)
@@ -154,7 +166,5 @@ class StabilitySelector(ScoringSelector):
         self.stability_ = float(1 - variance / by_chance) if by_chance else 1.0
         self.task_, self.discrete_features_ = target.task, table.nominal | nominal[0]
         by_rank = stable_order(np.sum(rankings, axis=0))
-        self._keep_best(
-            table, frequencies, by_rank[np.argsort(-frequencies[by_rank], kind="stable")], count
-        )
+        self._keep_best(table, frequencies, by_rank[stable_order(-frequencies[by_rank])], count)
         return self

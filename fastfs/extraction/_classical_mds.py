@@ -59,7 +59,7 @@ class ClassicalMDS(Embedding):
     """
 
     _nests = True
-    _looks_up = False
+    _looks_up = _keeps_rows = False
 
     def __init__(
         self,

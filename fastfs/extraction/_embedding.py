@@ -42,7 +42,7 @@ class Embedding(Extractor):
         "n_landmarks": NONE | one_of("auto") | integer(2),
     }
     _shared_doc = METRIC_DOC
-    _takes_sparse = True
+    _takes_sparse = _keeps_rows = True
 
     n_components: Any
     embedding_: np.ndarray
@@ -66,7 +66,9 @@ class Embedding(Extractor):
                 f"n_components={self.n_components}, but X has only {table.shape[0]} rows."
             )
         self._check(table, True)
-        X = as_floats(table.values, copy=not self._precomputed)
+        X = as_floats(
+            table.values, copy=table.is_sparse or (self._keeps_rows and not self._precomputed)
+        )
         points = Distances(X, np.arange(len(X))) if self._precomputed else Coordinates(X)
         self.embedding_ = self._embed(points, **options)
         self.n_components_, self._dtype = self.embedding_.shape[1], np.dtype(table.float_dtype).name

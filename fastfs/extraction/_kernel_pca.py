@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from fastfs._core.limits import require_memory
 from fastfs._core.params import FLAG, NONE, NUMBER, POSITIVE, Rule, integer, one_of
 from fastfs._core.table import Table
-from fastfs._core.threads import spans
+from fastfs._core.threads import even_spans, spans
 from fastfs._engines.eigen import fix_signs, prefers_dense, top_eigenpairs
 from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.points import (
@@ -124,15 +124,20 @@ class KernelPCA(Embedding):
             if square:
                 check_symmetric(table.values)
 
+    @property
+    def _keeps_rows(self) -> bool:  # type: ignore[override]
+        return self.kernel not in ("linear", "rbf")  # these keep the rows less their mean
+
     def _kernel(self, A: Any, B: Any) -> np.ndarray:
         """The kernel, less any constant that centring would remove."""
         if callable(self.kernel):
             return np.array([[self.kernel(a, b) for b in dense(B)] for a in dense(A)], np.float64)
         if self.kernel == "rbf":
-            K = squared_distances(A, B, -self.gamma_, 200 / self.gamma_)  # underflow is slow
+            most = 200 / self.gamma_  # underflow is slow
+            K = squared_distances(A, B, -self.gamma_, most, self._workers)
             # Where the kernel is all but 1, only exp(x) - 1 keeps the digits that matter.
             return (np.expm1 if self._nearly_flat else np.exp)(K, out=K)
-        K = block_products(A, B)
+        K = block_products(A, B, self._workers)
         if self.kernel == "cosine":
             K /= np.sqrt(np.outer(squared_norms(A), squared_norms(B))) + 1e-300
         elif self.kernel != "linear":
@@ -165,8 +170,7 @@ class KernelPCA(Embedding):
             n, _LANDMARKS, 40 if prefers_dense(n, k) else 4 * (not self._precomputed)
         )
         self.gamma_ = self.gamma or 1 / X.shape[1]
-        shift_free = self.kernel in ("linear", "rbf")
-        self._centre = origin_of(X) if shift_free else None
+        self._centre = None if self._keeps_rows else origin_of(X)
         centred = X if self._centre is None else moved_to(self._centre, X)
         self._nearly_flat = (
             self.kernel == "rbf"
@@ -232,7 +236,7 @@ class KernelPCA(Embedding):
     def _place(self, Q: Any) -> np.ndarray:
         m = len(self._means)
         strips = [] if self._precomputed else [(j, self._basis[j]) for j in spans(m, 512)]
-        height = 256 if sparse.issparse(self._basis) else 128
+        height = 256 if sparse.issparse(self._basis) or Q.shape[1] > 500 else 128
 
         def place(rows: slice) -> np.ndarray:
             if self._precomputed:
@@ -244,7 +248,8 @@ class KernelPCA(Embedding):
             )  # type: ignore[return-value]
 
         cost = m * (3.0 * Q.shape[0] + 0.02 * Q.size * (not self._precomputed))
-        return np.concatenate(self._workers.map(place, spans(Q.shape[0], height), cost, blas=True))
+        blocks = even_spans(Q.shape[0], min(height, max((Q.shape[0] + 1) // 2, 32)))
+        return np.concatenate(self._workers.map(place, blocks, cost, blas=True))
 
     def _learn_preimage(self) -> tuple[np.ndarray, np.ndarray]:
         if self._precomputed:

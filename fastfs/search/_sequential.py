@@ -102,7 +102,7 @@ class PlusMinus(Search):
         onward = max(self.plus, self.minus)
         back = min(self.plus, self.minus)
         direction = self.direction
-        end = len(walk.everything) if direction > 0 else max(len(walk.forced), 1)
+        end = walk.n_items if direction > 0 else max(len(walk.forced), 1)
         subset, goal = start(walk, direction), _goal(walk, direction)
         while (goal - len(subset)) * direction > 0:
             for _ in range(min(onward, abs(end - len(subset)))):
@@ -127,7 +127,7 @@ class FloatingForward(Search):
     def run(self, walk: Walk) -> None:
         direction, subset = self.direction, start(walk, self.direction)
         origin, fewest = len(subset), max(len(walk.forced), 1)
-        goal = np.clip(_goal(walk, direction) + 2 * direction, fewest, len(walk.everything))
+        goal = np.clip(_goal(walk, direction) + 2 * direction, fewest, walk.n_items)
         undo = walk.shrink if direction > 0 else walk.grow
         while len(subset) != goal:
             subset = step(walk, subset, direction)

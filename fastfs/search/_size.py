@@ -52,7 +52,7 @@ def choose_size(
 
     def forward() -> int:
         subset: Any = start(walk, 1)
-        while len(subset) < len(walk.everything):
+        while len(subset) < walk.n_items:
             larger, score = walk.grow(subset)
             walk.record(larger, score)
             before = walk.best[len(subset)][0] if subset else -np.inf

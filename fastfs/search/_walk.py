@@ -65,12 +65,16 @@ class Walk:
     def random(self) -> np.random.RandomState:
         return check_random_state(self.random_state)
 
+    @property
+    def n_items(self) -> int:
+        return len(self.forced) + len(self.free)
+
     @cached_property
     def everything(self) -> Subset:
         return tuple(sorted([*self.forced, *self.free.tolist()]))
 
     def outside(self, subset: Subset) -> np.ndarray:
-        taken = np.zeros(len(self.free) + len(self.forced), dtype=bool)
+        taken = np.zeros(self.n_items, dtype=bool)
         taken.put(subset + self.forced, True)
         return (~taken).nonzero()[0]
 

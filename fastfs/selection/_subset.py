@@ -136,7 +136,7 @@ class SubsetSelector(SearchSelector):
         def run() -> None:
             if isinstance(self.n_features_to_select, str):
                 self._fix_size(walk, search, criterion, problem.data)
-            if walk.smallest == len(walk.everything) or walk.largest == len(walk.forced):
+            if walk.smallest == walk.n_items or walk.largest == len(walk.forced):
                 walk.score(walk.forced if walk.largest == len(walk.forced) else walk.everything)
                 walk.proven = True
             elif not walk.best or type(search) not in (searches.Forward, searches.Backward):
