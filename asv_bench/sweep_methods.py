@@ -105,12 +105,23 @@ def relief(name, peer_name=None, **options):
     )
 
 
-def refitted(times, rows, peer=fast_select.ReliefF, **options):
+def refitted(times, peer=fast_select.ReliefF, **options):
     def refit(X, y):
         for _ in range(times):
-            peer(5, backend="cpu", discrete_limit=3, **options).fit(X[rows], y[rows])
+            peer(5, backend="cpu", discrete_limit=3, **options).fit(X, y)
 
     return called(refit)
+
+
+def chosen_in_halves(X, y):
+    """Stability selection by hand: four stratified halves, and a count of their choices."""
+    X, random, counts = np.asarray(X), np.random.RandomState(0), np.zeros(X.shape[1])
+    strata = [np.flatnonzero(y == label) for label in np.unique(y)]
+    for _ in range(4):
+        rows = np.concatenate([random.permutation(some)[::2] for some in strata])
+        relief = fast_select.ReliefF(5, n_neighbors=10, backend="cpu", discrete_limit=3)
+        counts[relief.fit(X[rows], y[rows]).top_features_] += 1
+    return counts / 4
 
 
 def random_subsets(X, y):
@@ -272,7 +283,7 @@ SELECTORS = {
     ),
     "StabilitySelector (ReliefF)": Method(
         made(fastfs.StabilitySelector, fastfs.ReliefF(5), n_subsamples=4, random_state=0),
-        refitted(4, slice(None, None, 2), n_neighbors=10),
+        called(chosen_in_halves),
         "quadratic",
         dense_peer=True,
     ),
@@ -346,13 +357,13 @@ EVALUATION = {
     ),
     "permutation_test (ReliefF)": Method(
         called(partial(fastfs.permutation_test, fastfs.ReliefF()), n_permutations=9),
-        refitted(10, slice(None), n_neighbors=10),
+        refitted(10, n_neighbors=10),
         "quadratic",
         dense_peer=True,
     ),
     "permutation_test (MultiSURF)": Method(
         called(partial(fastfs.permutation_test, fastfs.MultiSURF()), n_permutations=9),
-        refitted(10, slice(None), fast_select.MultiSURF),
+        refitted(10, fast_select.MultiSURF),
         "quadratic",
         dense_peer=True,
     ),

@@ -9,7 +9,7 @@ from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
 from fastfs._kernels.simd import WIDTH
-from fastfs._kernels.symmetric import add_both_products
+from fastfs._kernels.symmetric import add_strip_products
 
 _SIDE = 256  # a tile stays in the cache from its making to its product
 
@@ -46,25 +46,26 @@ class _Tiled:
         self, block: Callable[[slice, slice], np.ndarray], n: int, keep: bool, workers: Workers
     ) -> None:
         self.block, self.keep, self.workers = block, keep, workers
-        side = _SIDE if n > 1.5 * _SIDE else n
-        self.strips = spans(n, side)
+        self.n, self.side = n, min(n, _SIDE)
+        self.strips = spans(n, self.side)
         count = len(self.strips)
-        self.store = np.empty((keep * count * (count + 1) // 2, side**2))  # one, for large pages
-        self.kept: dict[tuple[int, int], np.ndarray] = {}
+        # One array, for large pages.
+        self.store = np.empty((keep * count * (count + 1) // 2, self.side**2))
+        self.stored = False
 
-    def _tile(self, i: int, j: int) -> np.ndarray:
-        if (i, j) in self.kept:
-            return self.kept[i, j]
-        tile = np.ascontiguousarray(self.block(self.strips[i], self.strips[j]), float)
-        if self.keep:
-            place = i * len(self.strips) - i * (i + 1) // 2 + j
-            self.kept[i, j] = self.store[place, : tile.size].reshape(tile.shape)
-            self.kept[i, j][:] = tile
-        return tile
+    def _add_strip(self, i: int, V: np.ndarray, out: np.ndarray) -> None:
+        count, size = len(self.strips), self.n - self.strips[i].start
+        kept = self.store[i * count - i * (i - 1) // 2 :][: count - i]
+        if self.stored:
+            add_strip_products(kept, self.side, 0, size, V, out)
+            return
+        for t, columns in enumerate(self.strips[i:]):
+            tile = np.ascontiguousarray(self.block(self.strips[i], columns), float).reshape(1, -1)
+            add_strip_products(tile, self.side, t * self.side, size, V, out)
+            if self.keep:
+                kept[t, : tile.size] = tile
 
     def times(self, V: np.ndarray) -> np.ndarray:
-        if len(self.strips) == 1:
-            return (V.T @ self._tile(0, 0)).T
         n, k = V.shape
         width, height = k + -k % WIDTH, n + -n % 4
         padded, total = aligned((height, width), float), np.zeros((height, width))
@@ -72,18 +73,16 @@ class _Tiled:
 
         def one_strip(i: int) -> np.ndarray:
             top = self.strips[i].start
-            out, unused = aligned((height - top, width), float), np.zeros((_SIDE, width))
-            for j in range(i, len(self.strips)):
-                left = self.strips[j].start
-                mirrored = out[left - top :] if j > i else unused
-                add_both_products(self._tile(i, j), padded[top:], padded[left:], out, mirrored)
+            out = aligned((height - top, width), float)
+            self._add_strip(i, padded[top:], out)
             return out
 
         def fold(part: np.ndarray) -> None:
             total[height - len(part) :] += part
 
-        cost = n * n * (width / 30 if self.kept else 1)
-        self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.kept)
+        cost = n * n * (width / 30 if self.stored else 1)
+        self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.stored)
+        self.stored = self.keep
         return total[:n, :k]
 
 

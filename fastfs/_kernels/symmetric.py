@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.jit import kernel
+from fastfs._core.jit import inline, kernel
 from fastfs._kernels.simd import WIDTH, add, item, load, mul, splat, store
 
 
@@ -20,15 +20,12 @@ def distances_from_products(
             row[j] = factor * (0.0 if square < 0 else most if square > most else square)
 
 
-@kernel
-def add_both_products(
-    A: np.ndarray, own: np.ndarray, other: np.ndarray, own_out: np.ndarray, other_out: np.ndarray
+@inline
+def _add_tile(
+    A: Any, shape: Any, own: Any, other: Any, own_out: Any, other_out: Any, both: bool
 ) -> None:
-    """``own_out += A @ other`` and ``other_out += A.T @ own``, in one read of A.
-
-    The blocks' width is a multiple of WIDTH. ``own`` is padded with zeros to a multiple of 4 rows.
-    """
-    (n_rows, n_columns), k = A.shape, own.shape[1]
+    """``own_out += A @ other`` and, if ``both``, ``other_out += A.T @ own``, in one read of A."""
+    (n_rows, n_columns), k = shape, own.shape[1]
     for i in range(0, n_rows, 4):
         r0, r1 = i * n_columns, min(i + 1, n_rows - 1) * n_columns
         r2, r3 = min(i + 2, n_rows - 1) * n_columns, min(i + 3, n_rows - 1) * n_columns
@@ -43,11 +40,26 @@ def add_both_products(
                 a2, a3 = splat(item(A, r2 + j), WIDTH), splat(item(A, r3 + j), WIDTH)
                 s0, s1 = add(s0, mul(a0, v)), add(s1, mul(a1, v))
                 s2, s3 = add(s2, mul(a2, v)), add(s3, mul(a3, v))
-                total = add(add(load(other_out, j * k + first, WIDTH), mul(a0, u0)), mul(a1, u1))
-                store(other_out, j * k + first, add(add(total, mul(a2, u2)), mul(a3, u3)))
+                if both:
+                    total = add(
+                        add(load(other_out, j * k + first, WIDTH), mul(a0, u0)), mul(a1, u1)
+                    )
+                    store(other_out, j * k + first, add(add(total, mul(a2, u2)), mul(a3, u3)))
             for total in (s0, s1, s2, s3):
                 store(own_out, at, add(load(own_out, at, WIDTH), total))
                 at += k
+
+
+@kernel
+def add_strip_products(tiles: Any, side: int, left: int, n: int, V: Any, out: Any) -> None:
+    """Add to ``out = A @ V`` the part of some tiles in A's first strip, and of their mirror images.
+
+    A is n x n. The tiles are flat, and start at column ``left``. The width of V is a multiple of
+    WIDTH, and it is padded with zeros to a multiple of 4 rows.
+    """
+    for t in range(len(tiles)):
+        j = left + t * side
+        _add_tile(tiles[t], (min(side, n), min(side, n - j)), V, V[j:], out, out[j:], j > 0)
 
 
 @kernel

@@ -17,8 +17,9 @@ from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._cells import Cells
+from fastfs.criteria._chernoff import BestChernoff
 from fastfs.criteria._dataset import Dataset
-from fastfs.criteria._gaussian import BestChernoff, Gaussians
+from fastfs.criteria._gaussian import Gaussians
 from fastfs.criteria._protocol import Criterion, Evaluator
 
 _EXPONENT = NONE | Rule(lambda s: FRACTION.allows(s) and s < 1, "a number between 0 and 1")
@@ -62,10 +63,13 @@ def _cell_chernoff(p: np.ndarray, q: np.ndarray, s: Any) -> np.ndarray:
         s = np.full((*p.shape[:-1], 1), 0.5)
         for _ in range(8):
             tilted = q * np.exp(s * ratios)
-            tilted /= tilted.sum(axis=-1, keepdims=True)
-            slope = (tilted * ratios).sum(axis=-1, keepdims=True)
-            bend = (tilted * (ratios - slope) ** 2).sum(axis=-1, keepdims=True)
-            s = np.clip(s - np.clip(slope / (bend + 1e-300), -0.2, 0.2), 0, 1)
+            total = np.einsum("...c->...", tilted)
+            slope = np.einsum("...c,...c->...", tilted, ratios) / total
+            bend = np.einsum("...c,...c,...c->...", tilted, ratios, ratios) / total - slope**2
+            step = np.clip(slope / (abs(bend) + 1e-300), -0.2, 0.2)
+            s = np.clip(s - step[..., None], 0, 1)
+            if (step * slope).max(initial=0) < 1e-9:  # the next step would gain its square
+                break
     return np.maximum(-np.log((q * np.exp(s * ratios)).sum(axis=-1)), 0)
 
 

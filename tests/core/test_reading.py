@@ -146,5 +146,19 @@ def test_one_bad_cell_in_a_large_table_is_found_and_huge_ones_pass(place, order)
 
 @pytest.mark.parametrize("n", [3, 5000])
 def test_stable_order(n, rng):
-    for keys in rng.normal(size=n), rng.choice([-np.inf, -0.0, 0.0, 1.5, np.inf], n):
+    ties = rng.choice([-np.inf, -1.5, -0.0, 0.0, 1.5, np.inf], n)
+    close = rng.choice([-1, 1], n) * (1 + rng.integers(0, 50, n) * 2.0**-52)
+    for keys in rng.normal(size=n), ties, close, np.float32(ties), rng.integers(-9, 9, n) + 2**60:
         assert (stable_order(keys) == keys.argsort(kind="stable")).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64, np.uint64])
+@pytest.mark.parametrize("ends", [(0, 1), (0, 0.001), (0.999, 1), (0.5, 0.5)])
+def test_integer_labels_of_any_range(dtype, ends):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    first, last = (low + (high - low) * round(1000 * end) // 1000 for end in ends)
+    y = np.array([last, first, first, min(first + 3, high), last], dtype)
+    target = read_target(y, 5, "classes")
+    assert target.classes.tolist() == sorted(set(y.tolist()))
+    assert target.labels.tolist() == y.tolist()
+    assert target.classes.dtype == dtype

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,7 @@ from scipy import sparse
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers
 from fastfs._engines import pair_tiles
-from fastfs._engines.columns import profile_columns
+from fastfs._engines.columns import column_ranges, profile_columns, row_major
 from fastfs._engines.pair_space import range_space
 from fastfs._engines.pair_sums import mean_pair_distance
 from tests.reference.relief import diffs_and_distances, nearest
@@ -47,7 +49,7 @@ def assert_nearest(space, distances, groups, k, targets=None):
 @given(
     n=EDGES,
     p=EDGES,
-    k=st.sampled_from([1, 10, 40]),
+    k=st.sampled_from([1, 10, 32, 33]),
     squared=st.booleans(),
     gaps=st.sampled_from([0, 0, 0.1, 0.7]),
     seed=st.integers(0, 99),
@@ -60,10 +62,18 @@ def test_neighbours_are_exact_at_every_tile_edge(form, kind, n, p, k, squared, g
     groups = rng.permutation(n) % (1 + seed % 4)
     space, nominal = space_of(form(X), squared)
     targets = np.arange(0, n, 3) if seed % 5 == 0 else None
-    assert_nearest(space, diffs_and_distances(X, nominal, 1 + squared)[1], groups, k, targets)
+    distances = diffs_and_distances(X, nominal, 1 + squared)[1]
+    # Tables this small would never take 12-bit screening, nor the search by blocks.
+    for coarse in {False, not squared and form is np.asarray and len(space.scale) > 0}:
+        space._coarse_suffices = coarse
+        assert_nearest(space, distances, groups, k, targets)
+        with patch.object(pair_tiles, "_STRIP_ROWS", 0):
+            assert_nearest(space, distances, groups, k, targets)
 
 
-def test_many_blocks_batches_and_levels(rng, monkeypatch):
+@pytest.mark.parametrize("strip_rows", [0, 4096])
+def test_many_blocks_batches_and_levels(strip_rows, rng, monkeypatch):
+    monkeypatch.setattr(pair_tiles, "_STRIP_ROWS", strip_rows)
     monkeypatch.setattr(pair_tiles, "_TASK_COST", 1)
     X = np.column_stack([rng.normal(size=(700, 3)), rng.integers(0, [4, 17, 600], (700, 3))])
     X[rng.random(X.shape) < 0.03] = np.nan
@@ -83,3 +93,15 @@ def test_mean_distance(rng, n, gaps):
     expected = diffs_and_distances(X, nominal)[1][np.triu_indices(n, 1)].mean()
     found = mean_pair_distance(space, space.pack(np.arange(n), Workers()), Workers())
     assert found == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8, np.uint64])
+@given(n=EDGES, p=st.integers(1, 35), seed=st.integers(0, 99))
+def test_column_ranges_at_every_edge(dtype, n, p, seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.integers(1, 60, (n, p)) + np.arange(p)).astype(dtype)
+    if X.dtype.kind == "f":
+        X[1:][rng.random((n - 1, p)) < 0.2] = np.nan
+    found = column_ranges(row_major(X, Workers()), Workers())
+    expected = np.nanmin(X, axis=0), np.nanmax(X, axis=0), np.isnan(X).sum(axis=0)
+    np.testing.assert_array_equal(found, expected)

@@ -207,3 +207,15 @@ def test_scores_that_are_mostly_zero_keep_their_power(rng):
     test = fastfs.permutation_test(fastfs.information_gain, X, X[:, 0] > 0)
     assert np.flatnonzero(test.qvalues < 0.01).tolist() == [0]
     assert test.familywise_pvalues[0] == pytest.approx(1 / 200)
+
+
+def test_relief_halves_on_threads_equal_those_in_turn(rng):
+    X, y = rng.normal(size=(300, 1500)), np.arange(300) % 3
+    one, two = (
+        StabilitySelector(
+            ReliefF(9), threshold=None, n_subsamples=6, n_jobs=n_jobs, random_state=0
+        ).fit(X, y)
+        for n_jobs in (1, 2)
+    )
+    assert one.ranking_.tolist() == two.ranking_.tolist()
+    assert one.frequencies_.sum() == pytest.approx(9)

@@ -22,10 +22,11 @@ def grid_squares(som):
 
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
-def test_batch_som_follows_its_equations(topology, rng):
+@pytest.mark.parametrize("shape", [(4, 5), (5, 4), (1, 20), (20, 1)])
+def test_batch_som_follows_its_equations(topology, shape, rng):
     X, options = rng.normal(size=(200, 5)), {"topology": topology, "sigma": 2, "final_sigma": 0.5}
-    som = SOM((4, 5), n_epochs=3, **options).fit(X)
-    codebook = SOM((4, 5), n_epochs=0, **options).fit(X).codebook_
+    som = SOM(shape, n_epochs=3, **options).fit(X)
+    codebook = SOM(shape, n_epochs=0, **options).fit(X).codebook_
     for width in (2, 1, 0.5):
         influence = np.exp(-grid_squares(som) / (2 * width**2))[cdist(X, codebook).argmin(axis=1)]
         codebook = influence.T @ X / influence.sum(axis=0)[:, None]

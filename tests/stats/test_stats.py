@@ -145,3 +145,30 @@ def test_distances_between_many_classes_and_tight_far_ones(form, n, p, n_classes
     belongs, sizes = np.eye(n_classes)[y], np.bincount(y)
     expected = belongs.T @ cdist(X, X) @ belongs / (np.outer(sizes, sizes) - np.diag(sizes))
     assert_allclose(between_class_distance(form(X), y, "euclidean"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, np.int16])
+@given(st.integers(1, 9), st.integers(1, 35))
+def test_one_point_to_a_set_at_every_edge(form, n, p):
+    points = np.random.default_rng(p).integers(-999, 999, (n + 1, p)) * 1.0
+    expected = np.sqrt(cdist(points[:1], points[1:], "sqeuclidean").mean())
+    assert point_to_set_distance(form(points[0]), form(points[1:])) == pytest.approx(expected)
+    points[n, p // 2] = np.nan
+    with pytest.raises(ValueError, match=f"missing values .* column {p // 2}"):
+        point_to_set_distance(points[0], points[1:])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("n", "p", "n_classes"), [(24, 211, 3), (90, 731, 9), (900, 260, 7)])
+def test_weighted_matrices_of_short_and_of_many_classes(form, n, p, n_classes, rng):
+    X, y = rng.integers(0, 64, (n, p)) / 8, rng.permutation(n) % n_classes
+    X[:, 5], weights = 0.1, rng.integers(0, 4, n)
+    weights[np.unique(y, return_index=True)[1]] = 2
+    expected = np.array([np.cov(X[y == c].T, fweights=weights[y == c]) for c in range(n_classes)])
+    stats = ClassStats().fit(form(X + 1e9), y, weights)
+    assert_allclose(stats.covariances_, expected, atol=1e-11)
+    assert not stats.covariances_[:, 5].any()
+    pooled = scatter_matrices(form(X + 1e9), y, sample_weight=weights).within
+    assert_allclose(
+        pooled, np.tensordot(stats.counts_ - 1, expected, 1) / weights.sum(), atol=1e-11
+    )
