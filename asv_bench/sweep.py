@@ -231,6 +231,8 @@ def main(pattern=""):
         for table, row in sweep(name, labels, *children) if labels else ():
             tables[table].append(row)
             print(table, *row, sep="|", file=sys.stderr)
+    for child in children:
+        child.pool.shutdown()
     print_table(tables["peer"], "Ratio", "{:.2f}x".format)
     print_table(tables["limit"], "Share of the limit's speed", "{:.2%}".format)
 

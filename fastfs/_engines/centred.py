@@ -132,7 +132,7 @@ class Centred:
                 X, 4 * some.start, min(4 * some.stop, n), padded[0], padded[1:], out
             ),
             even_spans(-(-n // 4), min(_TASK_CELLS / p, n / 2 + 4) / 4),
-            X.size * (0.1 + X.itemsize / 40 + 0.02 * V.shape[1]),
+            X.size * (0.15 + X.itemsize / 30 + 0.03 * V.shape[1]),
         )
         return out
 

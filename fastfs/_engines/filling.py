@@ -32,7 +32,7 @@ def fill_rows(
         for rows in blocks[some]:
             fill(rows, out[rows])
 
-    cost = out.nbytes * (0.02 + 0.003 * depth) + out.size / 8
+    cost = out.nbytes * (0.04 + 0.003 * depth) + out.size / 5
     tasks = spans(len(blocks), min(_TASK_BLOCKS, (len(blocks) + 1) // 2))
     workers.run(run, tasks, cost, blas=depth > 0 and len(tasks) > 1)
     return out

@@ -8,6 +8,8 @@ from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels.products import DEPTH, add_panel_products, mirror
 from fastfs._kernels.simd import WIDTH, add, item, load, load_row, mul, prefetch, splat, store, sub
 
+_STREAMS = 8  # long rows that are read side by side, with their sums in registers
+
 
 class Source(NamedTuple):
     """Rows of X from ``first`` on. ``roots`` are those of the weights.
@@ -84,9 +86,11 @@ def _add_chunk(source: Source, rows: np.ndarray, running: Running, panels: np.nd
         running.weights[code] += weights[row]
         one_class &= code == codes[rows[0]]
     whole = p - p % WIDTH
-    if X.strides[0] < X.strides[1]:
+    by_column = X.strides[0] < X.strides[1]
+    if by_column or (one_class and len(rows) <= _STREAMS):
         for j in range(0, whole, WIDTH):
-            for column in range(j + WIDTH, j + 2 * WIDTH):  # the hardware cannot guess this jump
+            # The hardware cannot guess the jump to the next columns.
+            for column in range(j + WIDTH, (j + 2 * WIDTH) * by_column):
                 ahead = column * X.strides[1] + (first + rows[0]) * X.strides[0]
                 for offset in range(0, len(rows) * X.itemsize, 64):
                     prefetch(X, ahead + offset)
@@ -126,9 +130,12 @@ def _cache_lines(X: np.ndarray, first: int, rows: np.ndarray, out: np.ndarray) -
 @kernel
 def add_rows(source: Source, rows: np.ndarray, running: Running, chunks: np.ndarray) -> None:
     """Add rows to the running sums. Unless it keeps squares, they are left packed in ``chunks``."""
-    for top in range(0, len(rows), DEPTH):
+    X = source.X
+    long_rows = len(running.squares) > 0 and X.strides[0] > X.strides[1] and X.shape[1] >= 512
+    height = _STREAMS if long_rows else DEPTH
+    for top in range(0, len(rows), height):
         panels = chunks[0 if len(running.squares) else top // DEPTH]
-        _add_chunk(source, rows[top : top + DEPTH], running, panels)
+        _add_chunk(source, rows[top : top + height], running, panels)
 
 
 @kernel
