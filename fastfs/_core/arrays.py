@@ -27,10 +27,8 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     if len(keys) < 500:
         return keys.argsort(kind="stable")
     # Integers that order as the keys do, with each key's place in their lowest bits.
-    packed, places = (
-        np.add(keys, 0, dtype=np.float64).view(np.int64),
-        (1 << len(keys).bit_length()) - 1,
-    )
+    places = (1 << len(keys).bit_length()) - 1
+    packed = np.add(keys, 0, dtype=np.float64).view(np.int64)  # adding makes -0 into 0
     packed ^= (packed >> 63) & ((1 << 63) - 1)
     packed &= ~places
     packed |= np.arange(len(keys))

@@ -1,9 +1,16 @@
-"""Quick refusals of jobs that cannot fit in memory."""
+"""Quick refusals of jobs that cannot fit in memory, or in float64."""
 
 import os
 from pathlib import Path
 
 _ALWAYS_FITS = 1 << 28
+
+
+class SquaresOverflow(ValueError):
+    def __init__(
+        self, message: str = "X has values so large that their squares overflow. Rescale it."
+    ) -> None:
+        super().__init__(message)
 
 
 def memory_limit() -> float:

@@ -24,10 +24,10 @@ class ClassScores:
         scores = self.decision_function(X)
         if scores.ndim == 1:
             odds = np.column_stack([scores, -scores])  # against each class
-            with np.errstate(over="ignore"):
+            with np.errstate(over="ignore", under="ignore"):
                 np.exp(odds, out=odds)
-            odds += 1
-            return np.reciprocal(odds, out=odds)
+                odds += 1
+                return np.reciprocal(odds, out=odds)
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= np.einsum("ic->i", scores)[:, None]

@@ -186,6 +186,10 @@ class Workers:
         return job is not None and job.stopped
 
 
+class _Abandoned(BaseException):
+    """Ends a job that runs inside a block of one that has stopped."""
+
+
 class _Job:
     """Blocks that several threads claim one by one."""
 
@@ -205,6 +209,8 @@ class _Job:
 
     def drain(self) -> None:
         while not self.stopped and (index := next(self.unclaimed, None)) is not None:
+            if Workers.stopping() and _inside.job is not self:
+                raise _Abandoned
             result = self.work(self.blocks[index])
             with self.lock:
                 self.finished[index] = result
@@ -219,6 +225,8 @@ class _Job:
         _inside.job = self  # jobs started from inside this one stay on their thread
         try:
             self.drain()
+        except _Abandoned:
+            pass  # the thread that stopped the job raises the cause
         except BaseException:
             self.stopped = True  # the other threads end with their current block
             raise

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
-from fastfs._core.arrays import aligned
+from fastfs._core.arrays import aligned, read_only
+from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.products import Products
+from fastfs._kernels.filling import combine_rows
 from fastfs._kernels.moments import Running, Source, add_rows, settle, write_products
 from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
 
 POOL_COLUMNS = 1024  # beyond, threads share one p x p sum, as one each would cost too much
-_CACHED_COLUMNS = 200
+_CACHED_COLUMNS, _FEW_ROWS = 200, 80
 _STRIP_CELLS = 1 << 19
 _TASK_COST = 2e6  # nanoseconds
 _NO_CHUNKS = np.empty((1, 0, 0, 0))
@@ -22,17 +24,39 @@ def outer_products(kind: str, rows: np.ndarray) -> np.ndarray:
     """The outer products of one row per class, in the shape that ``kind`` keeps."""
     if kind == "diagonal":
         return rows * rows
-    # With a copy, NumPy does not take its symmetric route, which is slow for few rows.
-    return rows.T.dot(rows.copy()) if kind == "pooled" else rows[:, :, None] * rows[:, None, :]
+    if kind == "per_class":
+        return rows[:, :, None] * rows[:, None, :]
+    return _gram_of_few([rows], Workers(1))[0] if _are_few(*rows.shape) else rows.T.dot(rows)
+
+
+def _are_few(n: int, p: int) -> bool:
+    """Whether writing the p x p products of n rows is most of the work."""
+    return p > _CACHED_COLUMNS and n <= min(_FEW_ROWS, p / 8)
+
+
+def _gram_of_few(parts: list[np.ndarray], workers: Workers) -> np.ndarray:
+    """B.T @ B for each part. Both triangles are made in one pass, and alike to the bit."""
+    p, parts = parts[0].shape[1], [np.ascontiguousarray(B) for B in parts]
+    out, zeros = np.empty((len(parts), p, p)), np.zeros(p)
+
+    def multiply(task: tuple[int, slice]) -> None:
+        code, strip = task
+        combine_rows(read_only(parts[code].T[strip].copy()), parts[code], zeros, out[code, strip])
+
+    tasks = [(code, strip) for code in range(len(parts)) for strip in spans(p, _STRIP_CELLS // p)]
+    workers.run(multiply, tasks, out.size / 2 + 0.03 * sum(map(len, parts)) * p * p)
+    return out
 
 
 def block_moments(
     source: Source, n_classes: int, kind: str, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weights, means and squares of ``Moments``. OverflowError if they are not finite."""
+    """The weights, means and squares of ``Moments``. They are refused unless finite."""
     n, p = len(source.codes), source.X.shape[1] + bool(len(source.extra))
     n_matrices = n_classes if kind == "per_class" else 1
-    few_rows = p > _CACHED_COLUMNS and n <= n_matrices * min(DEPTH, p / 8)
+    few_rows = kind != "diagonal" and _are_few(n // n_matrices, p)
+    if few_rows and n_matrices > 1:
+        few_rows = _are_few(np.bincount(source.codes).max(), p)
     variances = kind == "diagonal" or few_rows
     sums = aligned((3, n_classes, p + -p % WIDTH), np.float64)
     running = Running(np.zeros(n_classes), sums[0], sums[1], sums[2, : n_classes * variances])
@@ -43,8 +67,8 @@ def block_moments(
     else:
         squares = _products(source, running, np.empty((n_matrices, p, p)), workers)
     if not math.isfinite(settle(running, means, offsets, squares.reshape(len(squares), -1))):
-        raise OverflowError
-    if kind != "diagonal" and few_rows:
+        raise SquaresOverflow
+    if few_rows:
         squares = _products_of_few(source, means, n_matrices, workers)
     elif not variances and n_matrices < n_classes:
         squares -= outer_products(kind, offsets)
@@ -59,9 +83,11 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
     def write(some: slice) -> None:
         total = Products(p)
         panels = total.blank_chunks(DEPTH)[0]
-        places = np.empty(len(codes) + panels.nbytes // 60, np.intp)
+        places, lines = np.empty(len(codes), np.intp), np.empty(panels.nbytes // 60, np.intp)
         first = some.start if own else -1
-        write_products(source, running, panels, places, total.lower, np.empty(p), first, out[some])
+        write_products(
+            source, running, panels, places, lines, total.lower, np.empty(p), first, out[some]
+        )
 
     # Threads share the classes if there are many, and else each matrix.
     if p <= _CACHED_COLUMNS or (
@@ -83,18 +109,9 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
 def _products_of_few(
     source: Source, means: np.ndarray, n_matrices: int, workers: Workers
 ) -> np.ndarray:
-    """Writing the answer is most of the work, so both triangles are made, in one pass."""
-    codes, p = source.codes, means.shape[1]
+    codes = source.codes
     cells = source.X[source.first : source.first + len(codes)]
     cells = np.column_stack([cells, source.extra]) if len(source.extra) else cells
     centred = (cells - means[codes]) * source.roots[:, None]
     parts = [centred[codes == code] for code in range(n_matrices)] if n_matrices > 1 else [centred]
-    out = np.empty((n_matrices, p, p))
-
-    def multiply(task: tuple[int, slice]) -> None:
-        code, strip = task
-        parts[code].T[strip].copy().dot(parts[code], out[code, strip])
-
-    tasks = [(code, strip) for code in range(n_matrices) for strip in spans(p, _STRIP_CELLS // p)]
-    workers.run(multiply, tasks, out.size / 2 + 0.02 * len(codes) * p * p, blas=True)
-    return out
+    return _gram_of_few(parts, workers)

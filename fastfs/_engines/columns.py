@@ -103,13 +103,17 @@ def column_ranges(X: np.ndarray, workers: Workers) -> tuple[np.ndarray, np.ndarr
         return part[:, : X.shape[1]]
 
     def fold(part: np.ndarray) -> None:
-        for row, combine in enumerate((np.minimum, np.maximum, np.add) if whole else ()):
-            combine(whole[0][row], part[row], out=part[row])
-        whole[:] = [part]
+        np.minimum(low, part[0], out=low)
+        np.maximum(high, part[1], out=high)
+        np.add(n_missing, part[2], out=n_missing)
 
-    whole: list[np.ndarray] = []
-    workers.run(scan, row_blocks(X.shape), X.size / 3, fold=fold)
-    return whole[0][0], whole[0][1], whole[0][2].astype(np.int64)
+    blocks = row_blocks(X.shape)
+    if len(blocks) == 1:
+        low, high, n_missing = scan(blocks[0])
+    else:
+        low, high, n_missing = _NO_RANGE.repeat(X.shape[1], axis=1)
+        workers.run(scan, blocks, X.size / 3, fold=fold)
+    return low, high, n_missing.astype(np.int64)
 
 
 def _midway_slack(low: np.ndarray, high: np.ndarray, dtype: np.dtype) -> np.ndarray:

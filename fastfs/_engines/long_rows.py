@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.columns import row_major
@@ -36,7 +37,7 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     else:
         squares, left, right = _products(Q, X, centre, workers)
     if not np.isfinite(left.max() + right.max()):
-        raise ValueError("X has values so large that their squares overflow. Rescale it.")
+        raise SquaresOverflow
     distances_from_products(squares, left, right, 1.0, np.inf)
     close = squares < np.add.outer(_CLOSE * left, _CLOSE * right)
     if Q is X:

@@ -1,7 +1,6 @@
 """The moments engine: mergeable weights, means and centred cross-products over row blocks."""
 
 import copy
-import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 
 from fastfs._core.arrays import read_only
 from fastfs._core.chunks import is_lazy, reduce_rows
-from fastfs._core.limits import require_memory
+from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.block_moments import POOL_COLUMNS, block_moments, outer_products
@@ -57,7 +56,7 @@ class Moments:
 
     @property
     def total(self) -> float:
-        return math.fsum(self.weights.tolist())
+        return sum(self.weights.tolist())
 
     @property
     def priors(self) -> np.ndarray:
@@ -115,11 +114,12 @@ def table_moments(
     """``moments`` of a user's table. A gap or an infinity ends the pass with its column's name."""
     try:
         return moments(table.values, kind, workers, codes, weights, extra=extra)
-    except OverflowError:
+    except SquaresOverflow:
         table.require_finite()
-        owner = "X" if extra is None else "X or y"
+        if extra is None:
+            raise
         raise ValueError(
-            f"{owner} has values so large that their squares overflow. Rescale it."
+            "X or y has values so large that their squares overflow. Rescale it."
         ) from None
 
 
@@ -141,12 +141,12 @@ def moments(
     n_matrices = {"diagonal": 0, "pooled": 1, "per_class": n_classes}[kind]
     way_out = "Select or extract fewer columns first, or use variances alone."
     require_memory(24 * n_matrices * p * p, f"Scatter over {p:,} columns", way_out)
-    thin = not isinstance(X, np.ndarray)
+    is_sparse = not isinstance(X, np.ndarray)
     if is_lazy(X):
         return reduce_rows(
             X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights, extra
         )
-    if thin:
+    if is_sparse:
         if kind == "diagonal":
             return _sparse_variances(
                 X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
@@ -162,7 +162,7 @@ def moments(
         return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
-        cells, first = (X[rows].toarray(), 0) if thin else (X, rows.start)
+        cells, first = (X[rows].toarray(), 0) if is_sparse else (X, rows.start)
         own_weights = (
             np.ones(rows.stop - rows.start) if weights is None else np.array(weights[rows])
         )
@@ -180,7 +180,7 @@ def moments(
     # A task must be long beside its sums, which take several passes to merge.
     pooled = not n_matrices or p <= POOL_COLUMNS
     least = max(2 * p, min(20 * p, n / 8 if pooled else n)) * n_matrices or 8 * n_classes
-    if thin:  # a task's rows are made dense
+    if is_sparse:  # a task's rows are made dense
         least = min(least, (1 << 24) // p + 256)
     tasks = even_spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
     if len(tasks) == 1 and not workers.verbose:
@@ -217,7 +217,7 @@ def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> M
         X.size / 4,
     )
     if not np.isfinite(squares.sum()):
-        raise OverflowError
+        raise SquaresOverflow
     offsets = sums[:, 1] / total
     return Moments(
         "diagonal",
@@ -252,5 +252,5 @@ def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -
             if (cancelled <= 100 * squares).all():  # else sum again, about these means
                 break
     if not np.isfinite(squares.sum()):
-        raise OverflowError
+        raise SquaresOverflow
     return Moments("diagonal", class_weights, means, squares)

@@ -240,11 +240,11 @@ def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Sp
         columns = numeric.nonzero()[0]
         X, low, scale = X.take(columns, axis=1), low[columns], scale[columns]
     values = row_major(X, workers, np.promote_types(X.dtype, np.float32))
-    space = DenseSpace(values, low, scale, squared, columns, profile.codes, gaps)
-    if gaps is not None:
-        space.numeric_gaps = bool(profile.n_missing[columns].any())
-        space.nominal_gaps = bool((gapped & profile.nominal).any())
-    return space
+    numeric_gaps = bool(np.count_nonzero(profile.n_missing[columns]))  # unused columns' too
+    nominal_gaps = gaps is not None and bool((gapped & profile.nominal).any())
+    return DenseSpace(
+        values, low, scale, squared, columns, profile.codes, gaps, numeric_gaps, nominal_gaps
+    )
 
 
 def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:

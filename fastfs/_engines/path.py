@@ -99,11 +99,8 @@ class Path:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
 
     def _follow(self, alphas: Any) -> Iterator[Solution]:
-        ratio, coming, missed = (
-            self.penalty.l1_ratio,
-            self._with_stones(alphas, self.last.alpha),
-            None,
-        )
+        ratio, missed = self.penalty.l1_ratio, None
+        coming = self._with_stones(alphas, self.last.alpha)
         steps: list[tuple[float, bool]] = []
         while steps := steps + list(islice(coming, _BATCH - len(steps))):
             if (
@@ -125,10 +122,8 @@ class Path:
             )
             missed, n_good = None, len(batch)
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
-                solutions, (alphas, wanted) = (
-                    list(solutions),
-                    map(np.array, zip(*batch, strict=True)),
-                )
+                solutions = list(solutions)
+                alphas, wanted = map(np.array, zip(*batch, strict=True))
                 n_good = self._count_good(solutions, ratio * alphas, wanted)
                 missed = solutions[n_good] if n_good < len(batch) else None
             for (_, asked), solution in zip(batch[:n_good], solutions, strict=False):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastfs._core.arrays import aligned
+from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
 from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
 from fastfs._kernels.simd import WIDTH
@@ -37,6 +38,12 @@ class Spectrum(NamedTuple):
 
 def _means(V: np.ndarray) -> np.ndarray:
     return np.einsum("ij->j", V) / len(V)  # NumPy's own mean is slow down a few columns
+
+
+def _finite(means: np.ndarray) -> np.ndarray:
+    if not np.isfinite(means).all():
+        raise SquaresOverflow
+    return means
 
 
 class _Tiled:
@@ -98,7 +105,7 @@ def centred_spectrum(
     if prefers_dense(n, k, 450 if k > 6 else 280):
         with threads_to_factorise(n):
             A = factor * block(slice(0, n), slice(0, n))
-            means = A.mean(axis=0)
+            means = _finite(A.mean(axis=0))
             A -= means
             A -= (means - means.mean())[:, None]
             return Spectrum(*top_eigenpairs(A, k), means)
@@ -109,7 +116,7 @@ def centred_spectrum(
         V = V - _means(V)
         if not found:  # the means ride along with the first product
             product = factor * matrix.times(np.column_stack([V, np.full(n, 1 / n)]))
-            found.append(product[:, -1].copy())
+            found.append(_finite(product[:, -1].copy()))
             return product[:, :-1] - _means(product[:, :-1])
         product = factor * matrix.times(V)
         return product - _means(product)

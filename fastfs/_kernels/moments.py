@@ -89,11 +89,11 @@ def _add_chunk(source: Source, rows: np.ndarray, running: Running, panels: np.nd
     by_column = X.strides[0] < X.strides[1]
     if by_column or (one_class and len(rows) <= _STREAMS):
         for j in range(0, whole, WIDTH):
-            # The hardware cannot guess the jump to the next columns.
-            for column in range(j + WIDTH, (j + 2 * WIDTH) * by_column):
-                ahead = column * X.strides[1] + (first + rows[0]) * X.strides[0]
-                for offset in range(0, len(rows) * X.itemsize, 64):
-                    prefetch(X, ahead + offset)
+            if by_column:  # the hardware cannot guess the jump to the next columns
+                for column in range(j + WIDTH, j + 2 * WIDTH):
+                    ahead = column * X.strides[1] + (first + rows[0]) * X.strides[0]
+                    for offset in range(0, len(rows) * X.itemsize, 64):
+                        prefetch(X, ahead + offset)
             if one_class:
                 _add_run(source, rows, 0, len(rows), j, running, panels, False)
             else:
@@ -144,6 +144,7 @@ def write_products(
     running: Running,
     panels: Any,
     places: Any,
+    lines: Any,
     lower: Any,
     offset: Any,
     first: int,
@@ -155,7 +156,7 @@ def write_products(
     is -1, it has one for all classes, taken about their shifts. ``lower`` starts as zeros.
     """
     n, p = len(source.codes), out.shape[1]
-    lines, blank = places[n:], splat(0.0, WIDTH)
+    blank = splat(0.0, WIDTH)
     for code in range(first, first + len(out)):
         count = np.uint64(0)
         for row in range(n):
@@ -189,8 +190,8 @@ def settle(running: Running, means: Any, offsets: Any, squares: Any) -> float:
             step = running.sums[code, j] / weight
             means[code, j] = running.shifts[code, j] + step
             offsets[code, j] = step * np.sqrt(weight)
-        for j in range(p * (len(running.squares) > 0)):
-            squares[code, j] = running.squares[code, j] - offsets[code, j] ** 2
+            if len(running.squares):
+                squares[code, j] = running.squares[code, j] - offsets[code, j] ** 2
     for code in range(len(squares)):
         for j in range(p):
             total += squares[code, j if len(running.squares) else j * (p + 1)]

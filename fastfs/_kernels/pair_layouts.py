@@ -10,6 +10,7 @@ import numpy as np
 
 from fastfs._core.jit import inline, kernel
 from fastfs._kernels import simd
+from fastfs._kernels.columns import load_on
 from fastfs._kernels.simd import (
     LANES,
     SQUARE,
@@ -22,7 +23,6 @@ from fastfs._kernels.simd import (
     item,
     less,
     load,
-    load_row,
     mul,
     splat,
     store,
@@ -124,15 +124,10 @@ class SparseRows(NamedTuple):
 @inline
 def scaled_cells(values: Any, i: int, j: int, centre: Any, scale: Any) -> Any:
     """SQUARE cells of a row, 0 past its end. ``centre`` and ``scale`` are padded with zeros."""
-    n, p = values.shape
-    if i * p + j + SQUARE <= n * p:
-        cells = convert(load(values, i * p + j, SQUARE), np.float64)
-    else:
-        cells = load_row(values, i, j, SQUARE, 0.0)
-    cells = mul(sub(cells, load(centre, j, SQUARE)), load(scale, j, SQUARE))
-    return where(
-        less(simd.lane_numbers(SQUARE), splat(np.int32(p - j), SQUARE)), cells, splat(0.0, SQUARE)
-    )
+    zeros = splat(0.0, SQUARE)
+    cells = mul(sub(load_on(values, i, j, zeros), load(centre, j, zeros)), load(scale, j, zeros))
+    inside = less(simd.lane_numbers(zeros), splat(np.int32(values.shape[1] - j), zeros))
+    return where(inside, cells, zeros)
 
 
 @kernel
@@ -153,14 +148,14 @@ def pack_numbers(
     A strip of a panel is first made row by row, in the (LANES, STRIP) float32 scratch ``rows``.
     ``shorts`` is the same memory as uint16.
     """
-    n_words = words.shape[1]
+    n_words, per_word = words.shape[1], 2 if coarse else 1
     for top in range(0, len(ids), LANES):
         count = min(LANES, len(ids) - top)
         for first in range(0, n_words, STRIP):
-            start, width = first << coarse, min(STRIP, n_words - first)
+            start, width = first * per_word, min(STRIP, n_words - first)
             for r in range(count):
                 i, total, size = top + r, splat(0.0, SQUARE), splat(0.0, SQUARE)
-                for j in range(0, width << coarse, SQUARE):
+                for j in range(0, width * per_word, SQUARE):
                     cells = scaled_cells(values, item(ids, i), start + j, centre, scale)
                     if coarse:
                         cells = where(equal(cells, cells), cells, splat(float(COARSE_GAP), cells))

@@ -16,7 +16,8 @@ from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
 from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat, store, view
 
-CAPACITY_STEP = MOST_BOUNDED = 32
+CAPACITY_STEP = 32
+MOST_BOUNDED = CAPACITY_STEP  # lanes whose minima bound the k-th distance; an empty list holds them
 
 
 class Lists(NamedTuple):
@@ -250,6 +251,7 @@ def select_nearest(
                     found = ~bits(less(bound, load(tiles, place, TILE)))
                     found &= first_bits(stop - j0) & ~first_bits(start - j0 if start > j0 else 0)
                     found &= bits(less(load(tiles, place, TILE), splat(limit, TILE)))
+                    # The last pruning shares this loop, as each call of _prune is compiled anew.
                     while found or (j0 + TILE >= stop and count > lists.k):
                         if found:
                             j = lowest_bit(found)

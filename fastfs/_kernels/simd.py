@@ -23,7 +23,7 @@ def _has_avx512() -> bool:
 # 32-bit lanes in two hardware registers: enough to hide latency, few enough not to spill.
 LANES = 32 if _has_avx512() else 16
 WIDTH = LANES // 4  # float64 values in a register
-SQUARE = 8
+SQUARE = 8  # the side of the block that ``transpose`` turns
 
 
 class Vector(types.Type):

@@ -88,10 +88,8 @@ class BestChernoff(Evaluator):
             return super().score_additions(subset, candidates)
         source, mix, new = self.matrices.source, self.matrices.mix, added.members
         source.expect(columns.tolist())
-        cross, variances = (
-            np.empty((len(mix), len(new), len(columns))),
-            self.matrices.diagonals[:, new],
-        )
+        variances = self.matrices.diagonals[:, new]
+        cross = np.empty((len(mix), len(new), len(columns)))
         for place, j in enumerate(columns):
             cross[..., place] = mix @ source.column(j)[:, new]
 

@@ -5,7 +5,6 @@ cannot be reproduced exactly.
 """
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from fastfs._kernels import fold_models as kernels
 from fastfs.criteria._factored import Scaled
 
 _WIDE, _WIDE_TERMS = 48, 1e7  # columns and terms from which packing tiles pays
-_SCANNED_CELLS, _KEPT_CELLS = 1 << 22, 1 << 19
+_SCANNED_CELLS = 1 << 22
 _LEAST_PIVOT = 1e-6  # near singularity, each solver truncates in its own way
 
 
@@ -77,25 +76,13 @@ class NeighbourModel(FoldModel):
             out[narrow[some]] = self._scan(base, groups.take(narrow[some]))
         return out
 
-    def _packed(self, columns: Any) -> kernels.Neighbours:
-        train, test = (dense(X[:, columns].T) for X in self.sides)
-        n = train.shape[1]
-        padded = aligned((len(train), n + -n % kernels.STEP), np.float64)
-        padded[:, :n] = train
-        return kernels.Neighbours(padded, np.ascontiguousarray(test), *self.votes, *self.options)
-
-    @cached_property
-    def _whole(self) -> kernels.Neighbours:
-        return self._packed(slice(None))
-
     def _scan(self, base: np.ndarray, groups: Groups) -> np.ndarray:
-        places = np.concatenate([base, groups.members])
-        if self.sides[0].shape[0] * self.sides[0].shape[1] <= _KEPT_CELLS:
-            model = self._whole
-        else:
-            used, places = np.unique(places, return_inverse=True)
-            model = self._packed(used)
-        n_padded, n_test = model[0].shape[1], self.sides[1].shape[0]
+        used, places = np.unique(np.concatenate([base, groups.members]), return_inverse=True)
+        train, test = (dense(X[:, used].T) for X in self.sides)
+        n_test, n_padded = test.shape[1], train.shape[1] + -train.shape[1] % kernels.STEP
+        columns = aligned((len(used), n_padded), np.float64)
+        columns[:, : train.shape[1]] = train
+        model = kernels.Neighbours(columns, np.ascontiguousarray(test), *self.votes, *self.options)
         subsets = places[: len(base)], places[len(base) :], groups.starts
         out = np.zeros((len(groups), n_test, self.n_outputs))
 

@@ -1,5 +1,6 @@
 """How well an embedding keeps neighbourhoods."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from fastfs._core.target import read_target
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.long_rows import are_few_and_long
 from fastfs._engines.neighbours import Index
-from fastfs._engines.origin import central_row, near_origin, nine_rows
-from fastfs._engines.points import as_floats, block_products, squared_norms
+from fastfs._engines.origin import central_row, moved_to, near_origin, nine_rows
+from fastfs._engines.points import as_floats, block_products, dense, squared_norms
 from fastfs._kernels.graphs import excess_ranks
 from fastfs._kernels.pair_metrics import TIE
+
+_LOST = 1e-8  # of a squared norm; products cannot rank smaller squared distances
 
 
 class EmbeddingQuality(NamedTuple):
@@ -33,27 +36,40 @@ def _read(X: Any) -> Any:
     return X if are_few_and_long(X) else as_floats(X) - central_row(nine_rows(X))
 
 
+def _excess_by_products(X: Any, columns: Any, halves: Any, neighbours: Any, rows: slice) -> float:
+    products, own = block_products(X[rows], columns), halves[rows]
+    their = neighbours[rows]
+    reach = own + (halves[their] - np.take_along_axis(products, their, 1)).max(axis=1)
+    lost = rows.start + np.flatnonzero(reach < _LOST * own)
+    if len(lost):  # but if all its neighbours are copies of a row, no rank is in doubt
+        reach = np.max([squared_norms(X[lost] - X[others]) for others in neighbours[lost].T], 0)
+        lost, reach = lost[reach > 0], reach[reach > 0]
+    if not len(lost):
+        return excess_ranks(products, halves, rows.start, their, 0.0)
+    total = 0.0
+    for i in np.setdiff1d(np.arange(rows.start, rows.stop), lost):
+        total += excess_ranks(products[i - rows.start][None], halves, i, neighbours[i : i + 1], 0.0)
+    while len(lost):  # each cluster that lies far from the origin gets an origin of its own
+        moved = moved_to(dense(X[lost[:1]])[0], X)
+        halves = squared_norms(moved) / 2
+        near = reach >= _LOST * halves[lost]
+        for i, row in zip(lost[near], block_products(moved[lost[near]], moved), strict=True):
+            total += excess_ranks(row[None], halves, i, neighbours[i : i + 1], 0.0)
+        lost, reach = lost[~near], reach[~near]
+    return total
+
+
 def _kept(index: Index, neighbours: np.ndarray, workers: Workers) -> float:
     """1 less the scaled sum of how far beyond k these neighbours rank in X."""
     (n, k), X = neighbours.shape, index.X
     if index.long:
-        products: Any = (-index.squares).__getitem__
-        halves, tie, cost = np.zeros(n), TIE, 1.0
+        excess = excess_ranks(-index.squares, np.zeros(n), 0, neighbours, TIE)
     else:
         columns = X.tocsc() if sparse.issparse(X) else X
-        halves, tie, cost = squared_norms(X) / 2, 0.0, 1 + 0.02 * min(X.shape[1], 1000)
-
-        def products(rows: slice) -> np.ndarray:
-            return block_products(X[rows], columns)
-
-    excess = sum(
-        workers.map(
-            lambda rows: excess_ranks(products(rows), halves, rows.start, neighbours[rows], tie),
-            spans(n, min(max((1 << 19) // n, 8), 256)),
-            n * n * cost,
-            blas=True,
-        )
-    )
+        add_up = partial(_excess_by_products, X, columns, squared_norms(X) / 2, neighbours)
+        blocks = spans(n, min(max((1 << 19) // n, 8), 256))
+        cost = n * n * (1 + 0.02 * min(X.shape[1], 1000))
+        excess = sum(workers.map(add_up, blocks, cost, blas=True))
     return 1 - 2 * excess / (n * k * (2 * n - 3 * k - 1))
 
 

@@ -31,10 +31,11 @@ def _select(selector: Any, X: Any, y: np.ndarray, rows: np.ndarray) -> tuple[Any
     )
 
 
-def _kernel_cost(selector: Any, table: Table, n_rows: int) -> float:
+def _kernel_cost(selector: Any, table: Table, fraction: float) -> float:
     """Rough nanoseconds of a Relief fit, if threads gain by taking whole fits, and else 0."""
     if not isinstance(selector, ReliefBase) or table.is_sparse or table.is_lazy:
         return 0
+    n_rows = fraction * table.shape[0]
     cost = n_rows * (table.shape[1] * (2 + n_rows / 100) + 500)
     return cost if 4e5 < cost < 2e7 else 0
 
@@ -153,9 +154,9 @@ class StabilitySelector(ScoringSelector):
                 )
             )
         supports, rankings, nominal = zip(
-            *Caller(self.n_jobs, self.verbose, _kernel_cost(selector, table, len(rows))).map(
-                _select, jobs
-            ),
+            *Caller(
+                self.n_jobs, self.verbose, _kernel_cost(selector, table, self.sample_fraction)
+            ).map(_select, jobs),
             strict=True,
         )
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.arrays import pad_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.axes import principal_axes
 from fastfs._engines.centred import Centred
@@ -97,8 +96,9 @@ class ClassicalMDS(Embedding):
         values, axes = principal_axes(
             Centred(X, found.means, workers), min(k, *X.shape), found.squares.sum()
         )
-        self.eigenvalues_, self._means = pad_columns(values[None], k)[0], found.means
-        self._projection = pad_columns(axes, k)
+        self.eigenvalues_, self._projection = np.zeros(k), np.zeros((len(axes), k))
+        self.eigenvalues_[: len(values)], self._projection[:, : len(values)] = values, axes
+        self._means = found.means
         Z = self._place(points.X)
         signed = fix_signs(Z.copy())  # the rule that the route through distances follows
         self._projection *= np.where((signed * Z).sum(axis=0) < 0, -1, 1)

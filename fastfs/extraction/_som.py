@@ -4,6 +4,7 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -208,17 +209,23 @@ class SOM(Extractor):
         """Gaussian sums over the grid. The weights factorise, so each axis is summed in turn."""
         n_down, n_across = self.shape
 
-        def weights(ours: np.ndarray, theirs: np.ndarray, side: int) -> np.ndarray:
-            gaps = self._map_gaps(ours[:, None] - theirs, side) / width
+        def weights(side: int, step: float, shift: float = 0) -> np.ndarray:
+            """Between a line's nodes, with ours shifted. Each of the few gaps is weighed once."""
+            gaps = self._map_gaps(step * np.arange(side - 1, -side, -1) + shift, side) / width
             # Further out, products of the weights would be slow denormal numbers.
-            return np.exp(-0.5 * np.minimum(gaps * gaps, 400)) * (abs(gaps) < 20)
+            line = np.exp(-0.5 * np.minimum(gaps * gaps, 400)) * (abs(gaps) < 20)
+            return sliding_window_view(line, side)[::-1]
 
-        grid, cells = self.grid_.reshape(n_down, n_across, 2), totals.reshape(n_down, n_across, -1)
-        down, out = weights(grid[:, 0, 0], grid[:, 0, 0], n_down), np.zeros(cells.shape)
-        step = min(1 + (self.topology == "hexagonal"), n_down)  # there, every other line is shifted
-        for ours, theirs in product(range(step), repeat=2):
-            lines = np.tensordot(down[ours::step, theirs::step], cells[theirs::step], 1)
-            out[ours::step] += weights(grid[ours, :, 1], grid[theirs, :, 1], n_across) @ lines
+        hexagonal, cells = self.topology == "hexagonal", totals.reshape(n_down, n_across, -1)
+        down, out = weights(n_down, np.sqrt(0.75) if hexagonal else 1), np.zeros(cells.shape)
+        lines, places = (
+            np.flatnonzero(cells[..., -1].any(axis=axis)) for axis in (1, 0)
+        )  # with rows
+        period = 1 + hexagonal  # there, every other line is shifted by half a step
+        for ours, theirs in product(range(period), repeat=2):
+            some = lines[lines % period == theirs]
+            sums = np.tensordot(down[ours::period, some], cells[some[:, None], places], 1)
+            out[ours::period] += weights(n_across, 1, (ours - theirs) / 2)[:, places] @ sums
         return out.reshape(totals.shape)
 
     def _online(self, X: Any, order: np.ndarray, squares: Any, pace: float) -> None:

@@ -71,7 +71,7 @@ class Walk:
 
     @cached_property
     def everything(self) -> Subset:
-        return tuple(sorted([*self.forced, *self.free.tolist()]))
+        return joined([*self.forced, *self.free.tolist()])
 
     def outside(self, subset: Subset) -> np.ndarray:
         taken = np.zeros(self.n_items, dtype=bool)

@@ -16,7 +16,7 @@ from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Evaluator
 from fastfs.criteria._wrapper import CrossValidation
-from fastfs.search._walk import Subset, Walk, beats
+from fastfs.search._walk import Subset, Walk, beats, joined
 from fastfs.selection._search_base import SIZE_RANGE, SearchSelector
 
 _BATCH = 32
@@ -140,8 +140,8 @@ class LasVegasWrapper(SearchSelector):
             # Draws do not depend on scores, so a batch that patience allows is scored at once.
             while len(draws) < min(_BATCH, self.patience - failures):
                 size = walk.random.randint(low, high + 1)
-                drawn = np.sort(walk.random.permutation(walk.free)[:size]).tolist()
-                draws.append(tuple(sorted([*walk.forced, *drawn])))
+                drawn = np.sort(walk.random.permutation(walk.free)[:size])  # quicker than Python's
+                draws.append(joined([*walk.forced, *drawn.tolist()]))
             keys = [hashlib.blake2b(np.array(draw).tobytes()).digest()[:16] for draw in draws]
             new = {key: draw for key, draw in zip(keys, draws, strict=True) if key not in scores}
             if new:

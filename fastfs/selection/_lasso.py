@@ -17,6 +17,7 @@ from fastfs._engines.path import Path
 from fastfs.linear_model._problem import RULES, Problem, choose_alpha, warn_unless_converged
 from fastfs.selection._base import ScoringSelector
 
+_ROUNDING = 1e-9  # of the largest weight
 _EIGHTHS = np.arange(7, -1, -1) / 8
 _LOWEST = {"regression": 1e-6, "classification": 1e-4}  # of alpha_max, when looking for a count
 
@@ -118,12 +119,14 @@ class LassoSelector(ScoringSelector):
 
         def importances(solution: Solution) -> np.ndarray:
             places = solution.coordinates // loss.n_outputs
-            return np.sqrt(np.bincount(owners[places], (solution.values * spreads[places]) ** 2, p))
+            sizes = abs(solution.values * spreads[places])
+            sizes[sizes < _ROUNDING * sizes.max(initial=0)] = 0  # as a copy of a column gets
+            return np.sqrt(np.bincount(owners[places], sizes * sizes, p))
 
         def n_columns(solution: Solution) -> int:
-            if columns.all_single and loss.n_outputs == 1:
-                return len(solution.coordinates)
-            return len(set(owners[solution.coordinates // loss.n_outputs].tolist()))
+            if columns.all_single and loss.n_outputs == 1 and len(solution.values) < (count or 0):
+                return len(solution.values)  # short of the count anyway
+            return int(np.count_nonzero(importances(solution)))
 
         if count is None:
             splits = folds.make_folds(self.cv, target, groups)

@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -59,3 +60,24 @@ def test_blas_stays_serial_until_the_last_overlapping_fit_ends(two_blas_threads)
         assert two_blas_threads() == {1}
         other.submit(second.__exit__, None, None, None).result()
     assert two_blas_threads() == {2}
+
+
+@pytest.mark.parametrize("on_caller", [True, False])
+def test_an_error_ends_the_jobs_nested_in_other_blocks(on_caller):
+    caller, started, steps = threading.get_ident(), threading.Event(), []
+
+    def step(number):
+        started.set()
+        while number == 0 and not Workers.stopping():
+            time.sleep(0.001)
+        steps.append(number)
+
+    def block(_):
+        if (threading.get_ident() == caller) == on_caller:
+            assert started.wait(20)
+            raise ZeroDivisionError
+        Workers(2).run(step, range(100), cost=1e9)
+
+    with pytest.raises(ZeroDivisionError):
+        Workers(2).run(block, range(2), cost=1e9)
+    assert steps == [0]

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -219,3 +220,18 @@ def test_relief_halves_on_threads_equal_those_in_turn(rng):
     )
     assert one.ranking_.tolist() == two.ranking_.tolist()
     assert one.frequencies_.sum() == pytest.approx(9)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("far", [np.arange(400) % 3, np.arange(400) % 50 == 49])
+def test_embedding_quality_of_far_clusters(form, far, rng):
+    X, Z = rng.normal(size=(400, 30)) + 1e7 * far[:, None], rng.normal(size=(400, 2))
+    Z += 1e7 * far[:, None]
+
+    def kept(ranked, chosen):
+        ranks = cdist(ranked, ranked).argsort().argsort()
+        neighbours = cdist(chosen, chosen).argsort()[:, 1:6]
+        excess = (np.take_along_axis(ranks, neighbours, 1) - 5).clip(0).sum()
+        return 1 - 2 * excess / (400 * 5 * (2 * 400 - 3 * 5 - 1))
+
+    assert_allclose(embedding_quality(form(X), Z)[:2], [kept(X, Z), kept(Z, X)], atol=1e-5)

@@ -240,3 +240,11 @@ def test_large_fits_take_landmarks_or_are_refused(monkeypatch):
     for model, size in [(Isomap(n_landmarks=None), "7.2"), (KernelPCA(2, n_landmarks=None), "3.6")]:
         with pytest.raises(MemoryError, match=f"{size} GB.*n_landmarks"):
             model.fit(X)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("model", [ClassicalMDS(), KernelPCA(2), KernelPCA(2, kernel="rbf")])
+@pytest.mark.parametrize("n", [30, 600])
+def test_overflowing_squares_are_named(model, n, rng):
+    with pytest.raises(ValueError, match="squares overflow"):
+        model.fit(1e160 * rng.normal(size=(n, 4)))

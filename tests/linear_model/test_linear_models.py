@@ -348,3 +348,12 @@ def test_a_sparse_logistic_fit_with_most_columns_in_use_is_optimal(n_classes, rn
     assert used.mean() > 0.15
     assert_allclose(pulls[used], alpha * np.sign(model.coef_[used]), rtol=1e-4)
     assert abs(pulls).max() <= alpha * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_does_not_select_a_copy(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(30, 10))
+    selector = LassoSelector(4).fit(np.hstack([X, X]), X[:, :6].sum(axis=1))
+    assert selector.support_.sum() == 4
+    assert selector.feature_importances_[selector.support_].min() > 1e-10

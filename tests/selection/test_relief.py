@@ -122,10 +122,12 @@ def test_far_clusters_and_a_class_of_one_row():
 
 
 @pytest.mark.parametrize("cls", FAMILY)
-def test_constant_and_empty_columns_change_no_score(cls, rng):
+@pytest.mark.parametrize("other_gaps", [0, 12])
+@pytest.mark.parametrize("constant", [[1.0] * 80, [1.0] * 79 + [np.nan]])
+def test_constant_and_empty_columns_change_no_score(cls, other_gaps, constant, rng):
     X, y = rng.normal(size=(80, 9)), rng.integers(0, 2, 80)
-    X[::7, 0] = np.nan
-    padded = cls().fit(np.column_stack([X, np.ones(80), np.full(80, np.nan)]), y)
+    X[:other_gaps, 0] = np.nan
+    padded = cls().fit(np.column_stack([X, constant, np.full(80, np.nan)]), y)
     assert_scores(padded, [*cls().fit(X, y).feature_importances_, 0, 0])
     assert padded.ranking_[-2:].tolist() == [10, 11]
 

@@ -37,6 +37,7 @@ def test_scatter_follows_its_equations(form, n, p, seed):
     found, (within, between) = scatter_matrices(form(X), y), scatter(X, y)
     assert_allclose(found.within, within, atol=1e-12)
     assert_allclose(found.between, between, atol=1e-12)
+    assert all((matrix == matrix.T).all() for matrix in found)
     assert_allclose(found.total, np.atleast_2d(np.cov(X.T, bias=True)), atol=1e-12)
 
 
@@ -168,6 +169,8 @@ def test_weighted_matrices_of_short_and_of_many_classes(form, n, p, n_classes, r
     stats = ClassStats().fit(form(X + 1e9), y, weights)
     assert_allclose(stats.covariances_, expected, atol=1e-11)
     assert not stats.covariances_[:, 5].any()
+    assert (stats.covariances_ == stats.covariances_.mT).all()
+    assert (stats.total_ == stats.total_.T).all()
     pooled = scatter_matrices(form(X + 1e9), y, sample_weight=weights).within
     assert_allclose(
         pooled, np.tensordot(stats.counts_ - 1, expected, 1) / weights.sum(), atol=1e-11
