@@ -11,7 +11,7 @@ from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
-from fastfs._kernels.projection import DEPTH, ROWS, project_long_rows, project_rows
+from fastfs._kernels.projection import DEPTH, ROWS, combine_centred, project_long_rows, project_rows
 from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
@@ -151,8 +151,10 @@ class Centred:
             return out if self.scale is None else out * self.scale[:, None]
         if self.X.size <= _CACHED_CELLS:
             return (U.T @ self.block(_ALL, _ALL)).T
-        out = np.zeros((U.shape[1], p))
         raw = self.mild and self.X.dtype == np.float64
+        if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and n <= p:
+            return self._combine_long_rows(U)
+        out = np.zeros((U.shape[1], p))
         height, width = self._tile(U.shape[1], _TASK_CELLS if raw else _CACHED_CELLS)
 
         def multiply(task: tuple[slice, slice]) -> tuple[slice, np.ndarray]:
@@ -171,6 +173,25 @@ class Centred:
         ]
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
+
+    def _combine_long_rows(self, U: np.ndarray) -> np.ndarray:
+        """Centring a copy would cost more than so thin a product."""
+        (n, p), X = self.shape, read_only(self.X)
+        centres = pad_columns(np.array(self.centres, float), WIDTH)
+        codes = np.zeros(n, np.intp) if self.codes is None else self.codes.astype(np.intp)
+        factors = pad_columns(np.array(U, float), 4)
+        out = aligned((factors.shape[1], centres.shape[1]), float)
+        self.workers.run(
+            lambda some: combine_centred(
+                X, WIDTH * some.start, WIDTH * some.stop, centres, codes, factors, out
+            ),
+            even_spans(
+                centres.shape[1] // WIDTH, max(min(_TASK_CELLS / n, p / 2), 512) / WIDTH + 1
+            ),
+            X.size * (0.1 + X.itemsize / 40 + 0.03 * len(out)),
+        )
+        out = out[: U.shape[1], :p]
+        return (out if self.scale is None else out * self.scale).T
 
     def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: float = 0.0) -> np.ndarray:
         """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled."""

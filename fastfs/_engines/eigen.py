@@ -40,15 +40,23 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
 
 def _dense_top(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """From the lower triangle."""
-    n = len(A)
-    if n > max(16, 6 * k):
-        values, vectors, found, _, failed = linalg.lapack.dsyevr(
-            A, range="I", lower=True, il=n - k + 1, iu=n, lwork=64 * n
-        )
-        if found == k and not failed:  # this solver can drop tied values
-            return values[k - 1 :: -1], vectors[:, ::-1]
-    values, vectors = np.linalg.eigh(A)
-    return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
+    n, lapack = len(A), linalg.lapack
+    if n <= max(16, 6 * k):
+        values, vectors = np.linalg.eigh(A)
+        return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
+    # These are dsyevr's steps. Taken singly, they need not start again after its search fails.
+    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(A, lower=True, lwork=64 * n)
+    unit = max(abs(diagonal).max(), abs(beside).max()) or 1.0  # the search squares its input
+    band = diagonal / unit, beside / unit
+    found, values, *blocks, failed = lapack.dstebz(*band, 2, 0, 0, n - k + 1, n, 0, "B")
+    if found == k and not failed:
+        vectors, failed = lapack.dstein(*band, values[:k], *blocks)
+    if found != k or failed:  # the search can drop tied values
+        values, vectors = linalg.eigh_tridiagonal(*band)
+    top = values[: vectors.shape[1]].argsort(kind="stable")[: -k - 1 : -1]
+    vectors = vectors[:, top]
+    vectors[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, vectors[1:], k)[0]
+    return unit * values[top], vectors
 
 
 class _TestSchedule:

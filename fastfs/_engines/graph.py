@@ -1,5 +1,6 @@
 """The neighbour graph that Isomap, LLE and eigenmaps share, its bridges and its shortest paths."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,17 @@ def undirected(rows: np.ndarray, values: np.ndarray, bridges: Links, bridge_valu
     return graph.maximum(graph.T)
 
 
+def _splits(pieces: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pairs of sets of rows, such that any two pieces are on opposite sides of some pair."""
+    largest = np.bincount(pieces).argmax()  # often most of the rows, so it is searched only once
+    rest = np.flatnonzero(pieces != largest)
+    yield np.flatnonzero(pieces == largest), rest
+    numbers = pieces[rest] - (pieces[rest] > largest)
+    for bit in range(int(numbers.max()).bit_length()):
+        odd = (numbers >> bit) & 1 == 1
+        yield rest[~odd], rest[odd]
+
+
 def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> Links:
     """Join each piece to its nearest, by the shortest links from ``least`` or more of its rows.
 
@@ -46,11 +58,8 @@ def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> 
     found = [NO_LINKS]
     while pieces.max() > 0:
         ends, lengths = np.zeros(len(pieces), np.intp), np.full(len(pieces), np.inf)
-        for bit in range(int(pieces.max()).bit_length()):  # any two pieces differ in some bit
-            side = (pieces >> bit) & 1
-            for ours, theirs in (
-                (np.flatnonzero(side == s), np.flatnonzero(side != s)) for s in (0, 1)
-            ):
+        for halves in _splits(pieces):
+            for ours, theirs in (halves, halves[::-1]):
                 rows, distances = (
                     part[:, 0]
                     for part in points.take(theirs).nearest(points.as_queries(ours), 1, workers)

@@ -17,6 +17,7 @@ from fastfs._kernels.graphs import sort_by_distance
 
 _QUERY_ROWS = 1 << 15
 _FEW_REFERENCES = 4096
+_MANY_QUERIES = 600  # these repay the packing of long rows, unless those are very long
 
 
 def _suits_tree(X: Any) -> bool:
@@ -32,12 +33,15 @@ def _nearest_of(squares: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 class Index:
     """Rows made ready for searching. Results are (rows, distances), nearest first."""
 
-    def __init__(self, X: Any, workers: Workers, measure: bool = True) -> None:
-        """Without ``measure``, the rows may come in any order and the distances are void."""
+    def __init__(self, X: Any, workers: Workers, measure: bool = True, n_queries: int = 0) -> None:
+        """Without ``measure``, the rows may come in any order and the distances are void.
+
+        ``n_queries`` counts the dense rows that will be looked up, if that is known.
+        """
         self.measure = measure
         self.X, self.workers = X, workers
         self.tree: Any = None
-        self.long = are_few_and_long(X)
+        self.long = are_few_and_long(X) and (n_queries < _MANY_QUERIES or X.shape[1] > 6 * len(X))
         if _suits_tree(X):
             self.tree = KDTree(X, balanced_tree=False)
         elif not self.long:

@@ -136,7 +136,7 @@ class Coordinates:
         return Index(self.X, workers).among_themselves(k)
 
     def nearest(self, Q: Any, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:
-        return Index(self.X, workers).query(Q, k)
+        return Index(self.X, workers, n_queries=0 if sparse.issparse(Q) else len(Q)).query(Q, k)
 
     def as_queries(self, rows: Any) -> Any:
         """Some of the rows, in the form that new rows have."""

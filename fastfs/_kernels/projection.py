@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
+from fastfs._kernels.columns import load_on
 from fastfs._kernels.simd import (
     LANES,
     WIDTH,
@@ -22,6 +23,7 @@ from fastfs._kernels.simd import (
 
 ROWS = LANES // 2  # two registers of float64
 DEPTH = 128
+_SIDE_BY_SIDE = 16  # long rows that are read at once
 
 
 @inline
@@ -138,3 +140,29 @@ def project_long_rows(
             _four_rows(X, rows, centre, VT, k, True, out)
         if len(VT) % 4 == 1:
             _four_rows(X, rows, centre, VT, len(VT) - 1, False, out)
+
+
+@kernel
+def combine_centred(
+    X: Any, start: int, stop: int, centres: Any, codes: Any, U: Any, out: Any
+) -> None:
+    """Add ``U.T @ (X - centres[codes])`` to ``out``, for a range of the columns of a row-major X.
+
+    U has a multiple of 4 columns. ``centres`` and ``out`` are padded to whole registers.
+    """
+    step, zero = out.shape[1], splat(0.0, WIDTH)
+    for top in range(0, len(X), _SIDE_BY_SIDE):
+        for j in range(start, stop, WIDTH):
+            for k in range(0, len(out), 4):
+                a = b = c = d = zero
+                for i in range(top, min(top + _SIDE_BY_SIDE, len(X))):
+                    centre = load(centres, item(codes, i) * step + j, zero)
+                    cells, at = sub(load_on(X, i, j, zero), centre), i * len(out) + k
+                    a = add(a, mul(cells, splat(item(U, at), zero)))
+                    b = add(b, mul(cells, splat(item(U, at + 1), zero)))
+                    c = add(c, mul(cells, splat(item(U, at + 2), zero)))
+                    d = add(d, mul(cells, splat(item(U, at + 3), zero)))
+                at = k * step + j
+                for sums in (a, b, c, d):
+                    store(out, at, add(load(out, at, zero), sums))
+                    at += step

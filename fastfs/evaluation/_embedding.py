@@ -39,11 +39,13 @@ def _read(X: Any) -> Any:
 def _excess_by_products(X: Any, columns: Any, halves: Any, neighbours: Any, rows: slice) -> float:
     products, own = block_products(X[rows], columns), halves[rows]
     their = neighbours[rows]
-    reach = own + (halves[their] - np.take_along_axis(products, their, 1)).max(axis=1)
-    lost = rows.start + np.flatnonzero(reach < _LOST * own)
-    if len(lost):  # but if all its neighbours are copies of a row, no rank is in doubt
-        reach = np.max([squared_norms(X[lost] - X[others]) for others in neighbours[lost].T], 0)
-        lost, reach = lost[reach > 0], reach[reach > 0]
+    least = own + (halves[their] - np.take_along_axis(products, their, 1)).min(axis=1)
+    lost = rows.start + np.flatnonzero(least < _LOST * own)
+    if len(lost):  # a copy of the row is no reason for doubt
+        squares = np.array([squared_norms(X[lost] - X[others]) for others in neighbours[lost].T])
+        least = squares.min(axis=0, initial=np.inf, where=squares > 0)
+        doubtful = least < _LOST * halves[lost]
+        lost, least = lost[doubtful], least[doubtful]
     if not len(lost):
         return excess_ranks(products, halves, rows.start, their, 0.0)
     total = 0.0
@@ -52,10 +54,10 @@ def _excess_by_products(X: Any, columns: Any, halves: Any, neighbours: Any, rows
     while len(lost):  # each cluster that lies far from the origin gets an origin of its own
         moved = moved_to(dense(X[lost[:1]])[0], X)
         halves = squared_norms(moved) / 2
-        near = reach >= _LOST * halves[lost]
+        near = least >= _LOST * halves[lost]
         for i, row in zip(lost[near], block_products(moved[lost[near]], moved), strict=True):
             total += excess_ranks(row[None], halves, i, neighbours[i : i + 1], 0.0)
-        lost, reach = lost[~near], reach[~near]
+        lost, least = lost[~near], least[~near]
     return total
 
 

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastfs._engines.eigen import top_eigenpairs
@@ -25,3 +27,22 @@ def test_top_eigenpairs(name, n, rng):
     assert_allclose(A @ vectors, vectors * values, atol=1e-8)
     assert_allclose(vectors.T @ vectors, np.eye(5), atol=1e-10)
     assert (vectors[abs(vectors).argmax(axis=0), range(5)] > 0).all()
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+@given(n=st.integers(17, 120), k=st.integers(1, 6), kind=st.integers(0, 4), seed=st.integers(0, 99))
+def test_few_dense_pairs_among_ties_and_in_any_unit(unit, n, k, kind, seed):
+    rng = np.random.default_rng(seed)
+    spectrum = [
+        rng.integers(-1, 2, n) * 1.0,
+        np.ones(n),
+        np.zeros(n),
+        10.0 ** rng.uniform(-16, 0, n),
+        1 + 1e-14 * rng.normal(size=n),
+    ][kind]
+    turn = np.linalg.qr(rng.normal(size=(n, n)))[0] if seed % 4 else np.eye(n)
+    A = turn * spectrum @ turn.T
+    values, vectors = top_eigenpairs(unit * A, k)
+    assert_allclose(values / unit, np.sort(spectrum)[::-1][:k], atol=1e-13)
+    assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+    assert_allclose(A @ vectors, vectors * (values / unit), atol=1e-12)

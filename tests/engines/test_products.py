@@ -98,3 +98,20 @@ def test_many_sparse_columns_are_combined_in_halves(rng):
     X[rng.random(X.shape) < 0.8] = 0
     columns, _ = gather(Centred(sparse.csc_array(X), X[:1], Workers()), np.arange(907))
     assert_allclose(columns.combine(W), W @ X.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int8])
+@given(
+    n=st.integers(31, 34), p=st.integers(2200, 2216), k=st.integers(1, 17), classes=st.booleans()
+)
+def test_thin_products_with_long_centred_rows(dtype, n, p, k, classes):
+    rng = np.random.default_rng(p)
+    X, U = rng.integers(-99, 99, (n, p)).astype(dtype), rng.normal(size=(n, k))
+    centres, scale, codes = rng.normal(size=(3, p)), rng.random(p), rng.integers(0, 3, n) * classes
+    Z = (
+        Centred(X, centres, Workers(), codes, scale)
+        if classes
+        else Centred(X, centres[:1], Workers())
+    )
+    expected = ((X - centres[codes]) * scale**classes).T @ U
+    np.testing.assert_allclose(Z.transposed_times(U), expected, atol=1e-10)

@@ -224,9 +224,10 @@ def test_relief_halves_on_threads_equal_those_in_turn(rng):
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("far", [np.arange(400) % 3, np.arange(400) % 50 == 49])
-def test_embedding_quality_of_far_clusters(form, far, rng):
+@pytest.mark.parametrize("kept_apart", [0, 1e7])
+def test_embedding_quality_of_far_clusters(form, far, kept_apart, rng):
     X, Z = rng.normal(size=(400, 30)) + 1e7 * far[:, None], rng.normal(size=(400, 2))
-    Z += 1e7 * far[:, None]
+    Z += kept_apart * far[:, None]
 
     def kept(ranked, chosen):
         ranks = cdist(ranked, ranked).argsort().argsort()
