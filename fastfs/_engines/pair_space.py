@@ -177,6 +177,7 @@ class SparseSpace:
     values: Any
     squared: bool
     n_columns: int
+    euclidean: bool = False  # diffs are squared, and none is missing or reaches the cap of 1
 
     @property
     def n_rows(self) -> int:
@@ -208,7 +209,8 @@ class SparseSpace:
         tiles, columns = tiles.take(starts[:-1]), columns.take(starts[:-1])
         slack = 1e-12 * (norms + 1) * (self.n_columns if missing.any() else 1)
         return SparseRows(
-            ids, slack, 4 * _EPS, self.squared, self.n_columns, indptr, indices, X.data,
+            ids, slack, 4 * _EPS, self.squared, self.euclidean, self.n_columns,
+            indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
             starts, (rows & (TILE - 1)).astype(np.int32).take(order), X.data.take(order),
         )  # fmt: skip
@@ -257,7 +259,7 @@ def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:
         X = X.tocsr().astype(np.float64)
         unit = 2.0 ** (np.frexp(abs(X.data).max(initial=0))[1] + 1)
         X.data /= unit
-        return SparseSpace(X, True, p), unit
+        return SparseSpace(X, True, p, euclidean=True), unit
     X = row_major(X, workers, np.result_type(X.dtype, np.float32))
     low, high, _ = column_ranges(X, workers)
     unit = 2.0 ** np.frexp((high - low).max())[1]

@@ -108,6 +108,7 @@ class SparseRows(NamedTuple):
     slack: np.ndarray
     relative: float
     squared: bool
+    euclidean: bool  # a shared column then adds just -2 a b
     n_columns: int
     indptr: np.ndarray  # CSR, in packed order
     indices: np.ndarray

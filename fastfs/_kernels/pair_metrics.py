@@ -283,8 +283,11 @@ def _add_full_column(left: Any, right: Any, s: int, t: int, scratch: Any) -> Non
     to_zero = _sparse_diffs(b, left.squared)
     for u in range(item(left.column_starts, s), item(left.column_starts, s + 1)):
         a, row = item(left.cells, u), item(left.lanes, u) * TILE
-        apart = add(splat(sparse_diff(a, 0.0, left.squared), b), to_zero)
-        shared = sub(_sparse_diffs(sub(splat(a, b), b), left.squared), apart)
+        if left.euclidean:
+            shared = mul(splat(-2 * a, b), b)
+        else:
+            apart = add(splat(sparse_diff(a, 0.0, left.squared), b), to_zero)
+            shared = sub(_sparse_diffs(sub(splat(a, b), b), left.squared), apart)
         store(scratch, row, add(load(scratch, row, b), shared))
 
 
@@ -313,6 +316,9 @@ def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
                 alone = sparse_diff(a, 0.0, left.squared)
                 for v in range(right.column_starts[t], right.column_starts[t + 1]):
                     b, at = item(right.cells, v), np.uint64(row + item(right.lanes, v))
+                    if left.euclidean:
+                        scratch[at] -= 2 * a * b
+                        continue
                     apart = alone + sparse_diff(b, 0.0, left.squared)
                     scratch[at] += sparse_diff(a, b, left.squared) - apart
                     if a != a and b != b:
