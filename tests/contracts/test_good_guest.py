@@ -109,11 +109,12 @@ import os, signal, threading, numpy as np, fastfs
 signal.signal(signal.SIGINT, signal.default_int_handler)
 X = np.random.default_rng(0).random((400_000, 50))
 for cls in (fastfs.ReliefF, fastfs.MultiSURF):
-    before = cls().fit(X[:2000], X[:2000, 0] > 0.5).feature_importances_
+    # Enough rows to compile the long fit's kernels: LLVM's callbacks can swallow the signal.
+    before = cls().fit(X[:5000], X[:5000, 0] > 0.5).feature_importances_
     threading.Timer(0.7, os.kill, (os.getpid(), signal.SIGINT)).start()
     try:
         cls().fit(X, X[:, 0] > 0.5)
         raise AssertionError("the fit ran to its end")
     except KeyboardInterrupt:
-        assert (cls().fit(X[:2000], X[:2000, 0] > 0.5).feature_importances_ == before).all()
+        assert (cls().fit(X[:5000], X[:5000, 0] > 0.5).feature_importances_ == before).all()
 """)
