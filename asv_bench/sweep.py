@@ -7,6 +7,7 @@ Usage: python asv_bench/sweep.py [regular expression for "name, input"]
 """
 
 import multiprocessing
+import os
 import re
 import signal
 import sys
@@ -166,12 +167,15 @@ class Child:
     """A process that runs the calls, and is replaced when a peer takes too long."""
 
     def __init__(self):
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"))
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("fork"), os.setpgrp)
+        self.group = self.pool.submit(os.getpid).result()
 
     def __call__(self, function, *arguments):
         try:
             return self.pool.submit(function, *arguments).result()
         except BrokenProcessPool:
+            with suppress(ProcessLookupError):  # a peer's R process would go on taking a core
+                os.killpg(self.group, signal.SIGKILL)
             self.__init__()
             raise
 

@@ -236,3 +236,10 @@ def test_embedding_quality_of_far_clusters(form, far, kept_apart, rng):
         return 1 - 2 * excess / (400 * 5 * (2 * 400 - 3 * 5 - 1))
 
     assert_allclose(embedding_quality(form(X), Z)[:2], [kept(X, Z), kept(Z, X)], atol=1e-5)
+
+
+@pytest.mark.parametrize("commonest", [0.01, 0.8])
+def test_embedding_quality_of_text_with_common_words_and_copies(commonest, rng):
+    X = rng.random((600, 200)) * (rng.random((600, 200)) < np.geomspace(commonest, 0.05, 200))
+    X[300:340], Z = X[:40], rng.normal(size=(600, 2))
+    assert_allclose(embedding_quality(sparse.csr_array(X), Z)[:2], embedding_quality(X, Z)[:2])
