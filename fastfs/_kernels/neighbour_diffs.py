@@ -8,8 +8,8 @@ from fastfs._core.jit import inline, inline_by_layout, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.columns import MISSING_CODE
 from fastfs._kernels.pair_layouts import scaled_cells
-from fastfs._kernels.pair_metrics import sparse_diff
 from fastfs._kernels.simd import add, convert, item, load, mul, splat, store
+from fastfs._kernels.sparse_metrics import sparse_diff
 
 NUMBER_WIDTH, CODE_WIDTH = 32, 128  # columns in a slab: two cache lines a row
 BATCH = 128  # sets whose partial sums are kept at once

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import inline, kernel
+from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.columns import load_on
 from fastfs._kernels.simd import (
@@ -120,6 +120,12 @@ class SparseRows(NamedTuple):
     column_starts: np.ndarray  # where each such column's entries start in ``lanes`` and ``cells``
     lanes: np.ndarray  # row within the tile
     cells: np.ndarray
+
+
+@helper
+def rescale_distance(distance: float, compared: float, n_columns: int) -> float:
+    """Rows that share no column are as far apart as rows can be."""
+    return distance * n_columns / compared if compared else float(n_columns)
 
 
 @inline
