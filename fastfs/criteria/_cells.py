@@ -54,7 +54,7 @@ class Cells(Evaluator):
 
     def score_additions(self, subset: Sequence[int], candidates: np.ndarray) -> np.ndarray:
         added = self.items.take(candidates)
-        if added.sizes.max() > 1:
+        if not added.at_most_single:
             return super().score_additions(subset, candidates)
         cells = self._cells(self.items.take(subset).members)
         unchanged = self._measure(cells[None])

@@ -52,9 +52,7 @@ class Scaled:
         if len(columns) <= limit or len(columns) > min(2 * limit + 16, _MOST_RANKED):
             return len(columns) > limit
         between = self.between[:, columns]
-        total = (
-            self.source.block(columns).sum(axis=0) / self.found.weights.sum() + between.T @ between
-        )
+        total = self.source.block(columns).sum(axis=0) / self.found.total + between.T @ between
         return bool(linalg.lapack.dpstrf(total, tol=1e-11)[2] > limit)
 
     def ridge(self, columns: np.ndarray) -> float:

@@ -218,9 +218,8 @@ class SOM(Extractor):
 
         hexagonal, cells = self.topology == "hexagonal", totals.reshape(n_down, n_across, -1)
         down, out = weights(n_down, np.sqrt(0.75) if hexagonal else 1), np.zeros(cells.shape)
-        lines, places = (
-            np.flatnonzero(cells[..., -1].any(axis=axis)) for axis in (1, 0)
-        )  # with rows
+        won = cells[..., -1] > 0
+        lines, places = np.flatnonzero(won.any(axis=1)), np.flatnonzero(won.any(axis=0))
         period = 1 + hexagonal  # there, every other line is shifted by half a step
         for ours, theirs in product(range(period), repeat=2):
             some = lines[lines % period == theirs]
