@@ -1,7 +1,7 @@
 """Top eigenpairs of a symmetric problem: dense or iterative."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -9,8 +9,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.notices import warn
 from fastfs._core.threads import serial_blas, threads_to_factorise
+from fastfs._kernels.lanczos import extend
 
 _MAX_RESTARTS = 300
+CACHED = 700  # up to this size, a matrix's products are limited by arithmetic and not by memory
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -31,9 +33,26 @@ def prefers_dense(n: int, k: int, most: int = 450) -> bool:
 def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
     """The k algebraically largest eigenvalues of a symmetric matrix, falling, and their vectors."""
     n = len(A)
+
+    def multiply(V: np.ndarray) -> np.ndarray:
+        return (V.T.astype(A.dtype, copy=False) @ A).T
+
+    if 200 < n <= CACHED and k <= n / 30:
+        width = 4 if n <= 500 else 2  # BLAS would copy A for a larger product
+        with serial_blas():
+            found = _lanczos(multiply, n, k, tol, _Plan(width, min(2 * n // 3, 240), 0, 3))
+        # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
+        gaps = found.values[:-width] - found.values[width - 1 : -1]
+        if found.converged and (gaps > 1e4 * found.allowed[: len(gaps)]).all():
+            return found.values, found.vectors
     if not prefers_dense(n, k):
-        return top_by_products(lambda V: (V.T.astype(A.dtype) @ A).T, n, k, tol)
-    with threads_to_factorise(n):
+        return top_by_products(multiply, n, k, tol)
+    return dense_eigenpairs(A, k)
+
+
+def dense_eigenpairs(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same by a direct method, whose time does not depend on the gaps between eigenvalues."""
+    with threads_to_factorise(len(A)):
         values, vectors = _dense_top(A.astype(np.float64, copy=False), k)
     return values.copy(), fix_signs(vectors.copy())
 
@@ -60,17 +79,17 @@ def _dense_top(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _TestSchedule:
-    """When to test for convergence again. A test can cost more than a step."""
+    """When to test for convergence. A test takes as long as ``cost`` steps."""
 
-    def __init__(self) -> None:
-        self.due = self.last_step = 0
-        self.last_digits = 0.0
+    def __init__(self, due: int, cost: int) -> None:
+        self.due, self.cost = due + 2 * cost, cost
+        self.last_step, self.last_digits = 0, 0.0
 
     def missed(self, step: int, excess: float) -> None:
         """Wait half the steps that the present pace needs, as the pace tends to rise."""
         digits = np.log10(excess)
         pace = max((self.last_digits - digits) / (step - self.last_step), 0.5)
-        self.due = step + int(digits / pace / 2) * (step > 2)
+        self.due = step + int(digits / pace / 2) * (step > 2) + self.cost
         self.last_step, self.last_digits = step, digits
 
 
@@ -96,53 +115,85 @@ def top_by_products(
         A = multiply(np.eye(n))
         values, vectors = np.linalg.eigh((A + A.T) / 2)
         return values[: -k - 1 : -1], fix_signs(vectors[:, : -k - 1 : -1].copy())
+    found = _lanczos(multiply, n, k, tol, _Plan(width, capacity, _MAX_RESTARTS, 0), start)
+    if not found.converged:
+        message = (
+            f"The eigensolver stopped with a residual of {tol * found.excess:.1e} times its "
+            "eigenvalue, so components whose eigenvalues are that close may be mixed."
+        )
+        warn(message, ConvergenceWarning, stacklevel=2)
+    return found.values, found.vectors
+
+
+class _Plan(NamedTuple):
+    width: int
+    capacity: int
+    restarts: int
+    test_cost: int  # in steps
+
+
+class _Pairs(NamedTuple):
+    values: np.ndarray
+    vectors: np.ndarray
+    allowed: np.ndarray  # each one's residual
+    excess: float  # the largest ratio of a residual to that
+
+    @property
+    def converged(self) -> bool:
+        return self.excess <= 1
+
+
+def _lanczos(
+    multiply: Callable[[np.ndarray], np.ndarray],
+    n: int,
+    k: int,
+    tol: float,
+    plan: _Plan,
+    start: Any = None,
+) -> _Pairs:
+    width, capacity, restarts, test_cost = plan
     random = np.random.default_rng(0)
     basis, projected = np.empty((capacity + width, n)), np.zeros((capacity, capacity))
+    image, work = np.empty((width, n)), np.empty((2 * width, n))
     basis[:width] = _orthonormal(
         random.standard_normal((width, n)) if start is None else start.T, basis[:0], random
     )
-    size = restarts = first = step = 0
-    tests = _TestSchedule()
+    size = first = step = 0
+    tests = _TestSchedule(-(-k // width), test_cost)
     while True:
         block = slice(size, size + width)
         size, step = size + width, step + 1
-        image = np.array(multiply(basis[block].T).T, dtype=np.float64, order="C")
+        product = multiply(basis[block].T).T
+        if step == 1:
+            unit = float(abs(product).max()) or 1.0  # the images get squared
+        np.divide(product, unit, out=image, dtype=float)
         with serial_blas():  # these products are too thin to share
-            # Only rounding joins the image to blocks before the last, or before a restart.
-            projected[block, :first] = 0
-            projected[block, first:size] = image @ basis[first:size].T
-            image -= projected[block, first:size] @ basis[first:size]
-            basis[size : size + width] = _orthonormal(image, basis[:size], random)
+            if not extend(basis, image, projected, first, size, work):
+                basis[size : size + width] = _orthonormal(image, basis[:size], random)
             first, full = block.start, size + width > capacity
             if not full and step < tests.due:
                 continue
-            values, ritz = _dense_top(projected[:size, :size], size if full else k)
+            values, ritz = _dense_top(projected[:size, :size], size if full and restarts else k)
             scale = max(abs(values).max(), abs(projected[:size, :size]).max())
             residuals = np.linalg.norm(
                 basis[size : size + width] @ image.T @ ritz[block, :k], axis=0
             )
             # A would make this block symmetric, so what is left samples the products' rounding.
             own = projected[block, block]
-            rounding = max(0.05 * np.sqrt(n) * abs(own - own.T).max(), 1e-15 * scale)
+            rounding = max(0.05 * np.sqrt(n) * abs(own - own.T).max(), 1e-15 * scale, 1e-100)
             allowed = np.maximum(tol * abs(values[:k]), rounding)
-            converged = (residuals <= allowed).all()
-            if converged or restarts == _MAX_RESTARTS:
+            excess = np.max(residuals / allowed)
+            if excess <= 1 or (full and not restarts):
                 break
-            tests.missed(step, np.max(residuals / np.maximum(allowed, 1e-100 * residuals.max())))
+            tests.missed(step, excess)
             if full:
                 kept = max(2 * width, capacity // 3)
                 basis[:kept] = np.ascontiguousarray(ritz[:, :kept].T) @ basis[:size]
                 basis[kept : kept + width] = basis[size : size + width]
                 projected[:kept, :kept] = np.diag(values[:kept])
-                size, first, restarts = kept, 0, restarts + 1
-    if not converged:
-        worst = np.max(residuals / np.maximum(abs(values[:k]), rounding))
-        message = (
-            f"The eigensolver stopped with a residual of {worst:.1e} times its eigenvalue, so "
-            "components whose eigenvalues are that close may be mixed."
-        )
-        warn(message, ConvergenceWarning, stacklevel=2)
-    return values[:k].copy(), fix_signs(basis[:size].T @ np.ascontiguousarray(ritz[:, :k]))
+                size, first, restarts = kept, 0, restarts - 1
+    vectors = fix_signs(basis[:size].T @ np.ascontiguousarray(ritz[:, :k]))
+    return _Pairs(unit * values[:k], vectors, unit * allowed, excess)
 
 
 def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -154,12 +205,7 @@ def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generato
         if attempt and abs(excess := gram - np.eye(len(rows))).max() < 1e-8:
             return rows - (excess / 2) @ rows  # gram^-1/2, to within rounding
         lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
-        gram /= lengths * lengths[:, None]
-        factor, failed = linalg.lapack.dpotrf(gram, lower=True)
-        if not (attempt or failed) and factor.diagonal().min() > 0.01:  # the usual case, and quick
-            rows = (linalg.lapack.dtrtri(factor, lower=True)[0] / lengths) @ rows
-            continue
-        values, turn = np.linalg.eigh(gram)
+        values, turn = np.linalg.eigh(gram / (lengths * lengths[:, None]))
         rows = (turn / lengths[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ rows
         if attempt and values[0] > 0.25 and lengths.min() > 0.5:
             break

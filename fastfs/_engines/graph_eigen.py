@@ -12,7 +12,7 @@ from scipy.sparse.linalg import splu
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, serial_blas, threads_to_factorise
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
+from fastfs._engines.eigen import dense_eigenpairs, prefers_dense, top_by_products
 
 _WIDEST_CUT = 1200
 _DENSE_CUT = 0.3  # of the nodes; with a wider cut, a sparse factor is all but full
@@ -60,7 +60,7 @@ def bottom_eigenpairs(
     null = null / np.linalg.norm(null)
     if prefers_dense(n, k):
         dense = M.toarray()
-        values, vectors = top_eigenpairs(
+        values, vectors = dense_eigenpairs(
             -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k
         )
         return -values, vectors

@@ -8,7 +8,7 @@ import numpy as np
 from fastfs._core.arrays import aligned
 from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
-from fastfs._engines.eigen import prefers_dense, top_by_products, top_eigenpairs
+from fastfs._engines.eigen import CACHED, prefers_dense, top_by_products, top_eigenpairs
 from fastfs._kernels.simd import WIDTH
 from fastfs._kernels.symmetric import add_strip_products
 
@@ -102,9 +102,9 @@ def centred_spectrum(
     factor: float = 1.0,
 ) -> Spectrum:
     """Of ``factor`` * A, with ``block(i, j)`` = A[i, j]. ``keep`` stores the upper blocks."""
-    if prefers_dense(n, k, 450 if k > 6 else 280):
+    if prefers_dense(n, k, CACHED):
         with threads_to_factorise(n):
-            A = factor * block(slice(0, n), slice(0, n))
+            A = np.multiply(factor, block(slice(0, n), slice(0, n)), dtype=float)
             means = _finite(A.mean(axis=0))
             A -= means
             A -= (means - means.mean())[:, None]

@@ -146,7 +146,9 @@ class KernelPCA(Embedding):
             if self.kernel == "sigmoid":
                 return np.tanh(K, out=K)
             with np.errstate(invalid="ignore", over="ignore"):
-                K = K * K * K if self.degree == 3 else K**self.degree
+                for rows in spans(len(K), 1 + 20_000 / K.shape[1]):  # a small temporary is reused
+                    part = K[rows]
+                    part[:] = part * part * part if self.degree == 3 else part**self.degree
             if not np.isfinite(K.sum()):
                 raise ValueError(
                     "The polynomial kernel is not finite. Rescale X, or use a whole degree."

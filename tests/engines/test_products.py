@@ -72,7 +72,7 @@ def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("keep", [True, False])
-@pytest.mark.parametrize(("n", "k"), [(511, 1), (512, 7), (513, 3), (514, 15), (771, 2)])
+@pytest.mark.parametrize(("n", "k"), [(511, 1), (767, 1), (768, 7), (769, 3), (770, 15), (771, 2)])
 def test_tiled_symmetric_matrix(n, k, keep, rng):
     X = rng.normal(1, np.linspace(1, 3, 20), (n, 20))
     A = X @ X.T
