@@ -3,7 +3,10 @@
 A case is ranked by its ratio to the best peer. Where there is none, it is ranked by its share of
 the speed that the machine's arithmetic and memory allow.
 
-Usage: python asv_bench/sweep.py [regular expression for "name, input"]
+Usage: python asv_bench/sweep.py [regular expression for "name, input"] [seed]
+
+A seed draws new shapes for the generated inputs, and leaves out the real sets and the fits that
+have no peer.
 """
 
 import multiprocessing
@@ -17,6 +20,7 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from functools import cache, partial
 from itertools import islice
+from subprocess import CalledProcessError
 from typing import NamedTuple
 
 import numpy as np
@@ -26,11 +30,11 @@ from numba.core.event import install_recorder
 from scipy import sparse
 from sklearn.feature_selection import SelectKBest
 from sklearn.utils import check_array
-from sweep_inputs import SHAPES, inputs
+from sweep_inputs import SHAPES, drawn_shapes, inputs, real_sets
 from sweep_methods import METHODS
 
 ENTRIES = ["transform", "inverse_transform", "predict", "predict_proba"]
-REFUSALS = ValueError, TypeError
+REFUSALS = ValueError, TypeError, CalledProcessError
 LONG = 0.15  # seconds; such a call is timed once
 CLOSE = 1.15  # cases under this ratio are timed again, in turns with their peer
 
@@ -220,8 +224,11 @@ def print_table(rows, heading, shown):
         print(f"| {row.case} | {duration(row.seconds)} | {row.cores:.1f} | {ratio} |")
 
 
-def main(pattern=""):
+def main(pattern="", seed=None):
     warnings.simplefilter("ignore")
+    if seed:
+        SHAPES.update(drawn_shapes(int(seed)))
+        print(SHAPES, file=sys.stderr)
     for growth in SHAPES:  # once, for all the children
         inputs(growth)
     machine()
@@ -230,7 +237,9 @@ def main(pattern=""):
         labels = [
             label
             for label, (X, _) in inputs(method.growth).items()
-            if X.shape[1] <= method.most_columns and re.search(pattern, f"{name}, {label}")
+            if X.shape[1] <= method.most_columns
+            and re.search(pattern, f"{name}, {label}")
+            and not (seed and (label in real_sets() or method.peer is None))
         ]
         for table, row in sweep(name, labels, *children) if labels else ():
             tables[table].append(row)

@@ -7,15 +7,32 @@ import pandas as pd
 from benchmarks.workloads.base import DATA, classes
 from scipy import sparse
 
-# Tall and wide shapes, by how a method's cost grows with the rows.
-SHAPES = {"linear": ((31_007, 113), (337, 6421)), "quadratic": ((1511, 59), (191, 3301))}
+# Tiny, tall and wide shapes, by how a method's cost grows with the rows.
+SHAPES = {
+    "linear": ((83, 17), (31_007, 113), (337, 6421)),
+    "quadratic": ((83, 17), (1511, 59), (191, 3301)),
+}
+# The least and the most rows and columns of drawn ones.
+RANGES = {
+    "linear": (((40, 6), (200, 30)), ((400, 6), (60_000, 200)), ((40, 500), (500, 8000))),
+    "quadratic": (((40, 6), (200, 30)), ((300, 6), (2000, 100)), ((40, 400), (400, 4000))),
+}
 
 
-def forms(tall, wide):
+def drawn_shapes(seed):
+    """Log-uniform, so that the sizes where one route gives way to another come up too."""
+    random = np.random.default_rng(seed)
+    return {
+        growth: [tuple(np.exp(random.uniform(*np.log(ends))).astype(int).tolist()) for ends in each]
+        for growth, each in RANGES.items()
+    }
+
+
+def forms(tiny, tall, wide):
     (X, y), (n, p) = classes(*tall), tall
     thinned = X * (np.random.default_rng(1).random(X.shape) < 0.1)
     return {
-        "tiny": classes(83, 17),
+        "tiny": classes(*tiny),
         "tall": (X, y),
         "wide": classes(*wide),
         "float32": (X.astype(np.float32), y),
@@ -23,7 +40,7 @@ def forms(tall, wide):
         "integer": ((10 * X).astype(np.int16), y),
         "frame": (pd.DataFrame(X).add_prefix("x"), y),
         "sparse": (sparse.csr_array(thinned), y),
-        "many classes": classes(n // 4, p, 17),
+        "many classes": classes(max(n // 4, 170), p, 17),
         "imbalanced": (X, (X[:, 0] + X[:, -1] > 3).astype(int)),
     }
 
