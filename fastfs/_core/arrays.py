@@ -14,6 +14,19 @@ def aligned(shape: tuple[int, ...], dtype: Any = np.float32, zeroed: bool = True
     return np.ndarray(shape, dtype, raw, -address % 64)
 
 
+def add_to_rows(A: np.ndarray, row: Any) -> np.ndarray:
+    """``A += row``. NumPy is slow along short rows, so many of them are taken as one."""
+    if not np.count_nonzero(row):
+        return A
+    row, fold = np.asarray(row, A.dtype), 2048 // A.shape[1]
+    if row.size == 1 or fold < 16 or len(A) < fold or not A.flags.c_contiguous:
+        return np.add(A, row, out=A)
+    folded = len(A) // fold * fold
+    A[:folded].reshape(-1, fold * len(row))[...] += row[None].repeat(fold, axis=0).ravel()
+    A[folded:] += row
+    return A
+
+
 def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:
     if cells.shape[1] % multiple == 0:
         return np.ascontiguousarray(cells)

@@ -16,7 +16,7 @@ _FAN_IN = 8
 
 
 def is_lazy(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__")
+    return hasattr(type(X), "__dask_graph__")  # a frame would look for a column of that name
 
 
 def refuse_collecting(owner: str) -> TypeError:

@@ -7,7 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_like_dataframe
 from scipy import sparse
 
 from fastfs._core.cells import Column, read_cells
@@ -16,6 +16,8 @@ from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
 _KERNEL_DTYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
+_ARRAYS = np.ndarray, sparse.sparray, sparse.spmatrix
+_COMPRESSED = sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.csc_matrix
 _RUN = 8192  # cells in a dot product that is too short to wake BLAS's threads
 
 
@@ -36,7 +38,7 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return not isinstance(self.values, np.ndarray) and sparse.issparse(self.values)
+        return isinstance(self.values, _ARRAYS[1:])
 
     @property
     def is_lazy(self) -> bool:
@@ -62,7 +64,7 @@ class Table:
     def require_finite(self, allow_missing: bool = False) -> None:
         """Refuse infinity, and missing values unless they are allowed."""
         cells = self.values.data if self.is_sparse else self.values
-        if cells.dtype.kind != "f" or _surely_finite(cells):
+        if cells.dtype.kind != "f" or surely_finite(cells):
             return
         if len(columns := self._columns_with(np.isinf)):
             raise ValueError(f"X has infinity in {self.describe(columns)}.")
@@ -92,11 +94,13 @@ class Table:
         return np.unique(entries.col[test(entries.data)])
 
 
-def _surely_finite(cells: Any) -> bool:
+def surely_finite(cells: Any) -> bool:
     """One NaN or infinity spoils a sum. So does an overflow, which is then a false alarm."""
-    with np.errstate(all="ignore"):
-        if cells.size < _RUN or is_lazy(cells) or not cells.flags.forc:
+    if is_lazy(cells) or not cells.flags.forc:
+        with np.errstate(all="ignore"):
             return bool(np.isfinite(cells.sum()))
+    if cells.size < 4 * _RUN:
+        return np.count_nonzero(np.isfinite(cells)) == cells.size
     flat = cells.ravel("K")
     runs = flat[: len(flat) // _RUN * _RUN].reshape(-1, _RUN)
     with np.errstate(all="ignore"):
@@ -109,13 +113,19 @@ def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:
 
 
 def is_ready(X: Any, ndim: int = 2) -> bool:
-    """Whether X is an array of numbers that kernels take as it is."""
-    return type(X) is np.ndarray and X.ndim == ndim and X.dtype in _KERNEL_DTYPES and X.size > 0
+    """Whether X is an array of numbers, dense or compressed, that kernels take as it is."""
+    if type(X) is np.ndarray:
+        return X.ndim == ndim and X.dtype in _KERNEL_DTYPES and X.size > 0
+    if type(X) not in _COMPRESSED or len(X.shape) != ndim or ndim != 2:
+        return False
+    return X.data.dtype in _KERNEL_DTYPES and len(X.data) > 0 and X.has_canonical_format
 
 
 def is_frame(X: Any) -> bool:
-    plain = isinstance(X, np.ndarray) or sparse.issparse(X)  # spares narwhals a slow search
-    return not plain and not is_lazy(X) and is_into_dataframe(X)
+    # narwhals' general search is slow, so the commonest containers are spared it.
+    if isinstance(X, _ARRAYS):
+        return False
+    return is_pandas_dataframe(X) or (not is_lazy(X) and is_into_dataframe(X))
 
 
 def as_container(X: Any) -> Any:
@@ -146,7 +156,7 @@ def as_container(X: Any) -> Any:
 
 
 def column_names(X: Any) -> list[Any] | None:
-    if isinstance(X, np.ndarray):
+    if isinstance(X, _ARRAYS):
         return None
     if not is_frame(X):
         return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
@@ -198,7 +208,7 @@ def read_table(
     A Dask collection stays one, and is refused unless the caller can work ``chunked``.
     """
     auto = isinstance(discrete_features, str)
-    if auto and is_ready(X) and len(X) >= min_rows:
+    if auto and is_ready(X) and X.shape[0] >= min_rows:
         none = np.zeros(X.shape[1], bool)
         return Table(X, None, none, none, none, True)
     X = as_container(X)

@@ -16,13 +16,13 @@ from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
-THIN = 32
+THIN, LONG = 32, 128
 _ALL = slice(None)
 
 
 def has_long_rows(X: np.ndarray, k: int) -> bool:
     """Whether k dot products along each row are the quickest product with X."""
-    long = X.flags.c_contiguous and X.shape[1] >= 128
+    long = X.flags.c_contiguous and X.shape[1] >= LONG
     return long and k <= 2 * THIN and X.size > _CACHED_CELLS // 4
 
 

@@ -22,7 +22,7 @@ class CompressedRows:
     """A CSR matrix, or the transpose of a CSC one."""
 
     def __init__(self, X: Any) -> None:
-        self.arrays = tuple(np.ascontiguousarray(part) for part in (X.indptr, X.indices, X.data))
+        self.arrays = tuple(map(np.ascontiguousarray, (X.indptr, X.indices, X.data)))
         self.n_rows, self.n_cells = len(X.indptr) - 1, len(X.data)
 
     def times(
@@ -35,7 +35,7 @@ class CompressedRows:
             return self._run(csr_times_vector, operands, workers)
         k = V.shape[1]
         if k == 1:
-            return self.times(V[:, 0], workers, np.ravel(less)[0], by_row)[:, None]
+            return self.times(V[:, 0], workers, np.asarray(less).item(), by_row)[:, None]
         width = 4 if k <= 4 else k + -k % 8
         right = np.zeros(width)
         right[:k] = less
@@ -45,8 +45,8 @@ class CompressedRows:
         ):
             V, given = aligned((len(V), width), float, zeroed=k < width), V
             V[:, :k] = given
-        out = aligned((self.n_rows, width), float, zeroed=False)
-        return self._run(csr_times, (V, by_row, right, out), workers)[:, :k]
+        out = aligned((self.n_rows, k), float, zeroed=False)
+        return self._run(csr_times, (V, by_row, right, out), workers)
 
     def normal_times(
         self, v: np.ndarray, shift: float, centre: np.ndarray, weights: np.ndarray, workers: Workers
@@ -67,7 +67,7 @@ class CompressedRows:
 
     def _run(self, kernel: Any, operands: tuple, workers: Workers) -> np.ndarray:
         out = operands[-1]
-        cost = self.n_cells * (0.7 + out[0].size / 8) + 5 * self.n_rows
+        cost = self.n_cells * (0.7 + out.size / self.n_rows / 8) + 5 * self.n_rows
         if workers.would_share(cost):
             blocks = even_spans(self.n_rows, self.n_rows / (1 + cost / 1e6) / 2)
             workers.run(

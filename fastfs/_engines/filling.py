@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.arrays import read_only
+from fastfs._core.arrays import add_to_rows, pad_columns, read_only
 from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, even_spans, spans
-from fastfs._engines.compressed_rows import in_format
-from fastfs._kernels.filling import combine_rows, rescale, spread
+from fastfs._engines.compressed_rows import CompressedRows, in_format
+from fastfs._kernels.filling import combine_rows, rescale, rescale_sparse, spread
+from fastfs._kernels.simd import WIDTH
 
 _BLOCK_BYTES, _TASK_BLOCKS = 1 << 21, 2
 _PAGE_BYTES = 4096
+_CACHED_CELLS, _SMALL_PRODUCT = 1 << 15, 1 << 19
 _FEW_ROWS = 12  # with more terms to a cell, BLAS is quicker
 
 
@@ -38,11 +40,33 @@ def fill_rows(
     return out
 
 
+def short_products(X: Any, V: np.ndarray, plus: Any, dtype: Any, workers: Workers) -> np.ndarray:
+    """``X @ V + plus``, where both X and the result have short rows."""
+    (n, p), k = X.shape, V.shape[1]
+    out, V = np.empty((n, k), dtype), np.array(V, dtype, order="C")
+    # BLAS multiplies so small a block where it lies, in half the time that packing it would take.
+    height = max(min(_CACHED_CELLS // p, _SMALL_PRODUCT // (p * k)), 1)
+
+    def multiply(task: slice) -> None:
+        given, result = X[task], out[task]
+        with np.errstate(invalid="ignore", over="ignore"):
+            for rows in spans(len(given), height):
+                np.matmul(given[rows].astype(dtype, copy=False), V, out=result[rows])
+            add_to_rows(result, plus)
+
+    cost = (X.nbytes + 2 * out.nbytes) / 40 + X.size * (0.1 + 0.02 * k)
+    tasks = even_spans(n, min(n / 2 + 1, 4 * _CACHED_CELLS / k) if cost > 1e5 else n)
+    workers.run(multiply, tasks, cost, blas=True)
+    return out
+
+
 def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Workers) -> np.ndarray:
     """``Z @ rows + mean``, in Z's dtype."""
     shape, few = (len(Z), len(mean)), len(rows) <= _FEW_ROWS
+    if len(mean) < 16:
+        return short_products(Z, rows, mean, Z.dtype, workers)
     rows, mean = np.array(rows, Z.dtype, order="C"), mean.astype(Z.dtype)
-    if few and len(mean) >= 16:
+    if few:
         Z = read_only(np.ascontiguousarray(Z))
         return fill_rows(
             shape, Z.dtype, lambda some, out: combine_rows(Z[some], rows, mean, out), workers
@@ -85,9 +109,13 @@ def rescaled_columns(
     """``(X[:, columns] - less) * times + plus``, worked out in float64."""
     X = in_format(table.values, "csr", workers) if table.is_sparse else table.values
     every = np.array_equal(columns, np.arange(table.shape[1]))
+    terms = pad_columns(np.array([less, times, plus], float), WIDTH)
 
     def fill(rows: slice, out: np.ndarray) -> None:
-        cells = X[rows] if every else take_columns(X[rows], columns)
-        rescale(read_only(cells.toarray() if table.is_sparse else cells), less, times, plus, out)
+        cells, top = (X, rows.start) if every else (take_columns(X[rows], columns), 0)
+        if table.is_sparse:
+            rescale_sparse(CompressedRows(cells).arrays, top, terms, out)
+        else:
+            rescale(read_only(cells), top, terms, out)
 
     return fill_rows((table.shape[0], len(columns)), table.float_dtype, fill, workers)

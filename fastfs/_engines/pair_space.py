@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.arrays import aligned, pad_columns
+from fastfs._core.table import Table
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Codes, Profile, column_ranges, row_major
 from fastfs._engines.origin import central_row, nine_rows
@@ -19,6 +20,8 @@ from fastfs._kernels.simd import LANES, SQUARE
 
 _EPS = 2.0**-24  # the rounding of one float32 operation
 _SAMPLE_COLUMNS = 512
+_BLOCK_CELLS = 1 << 19
+_DENSE_CELL = 0.01  # nanoseconds for each pair
 _COARSE_RUN, _FLOAT_RUN = 16, 128
 # 12-bit screening pays while its error stays below this share of the distances' spread.
 _COARSE_ERROR = 0.07
@@ -52,7 +55,7 @@ class DenseSpace:
     @property
     def pair_cost(self) -> float:
         """Rough nanoseconds for one distance."""
-        return 0.1 + 0.01 * len(self.scale) + 0.002 * sum(len(c.columns) for c in self.codes)
+        return 0.1 + _DENSE_CELL * len(self.scale) + 0.002 * sum(len(c.columns) for c in self.codes)
 
     def on(self, values: np.ndarray) -> "DenseSpace":
         """The same metric on other rows, so that their packed forms can be compared with ours."""
@@ -170,6 +173,10 @@ def _pack_planes(coded: list[tuple[np.ndarray, np.ndarray]], gapped: bool, ids: 
     return planes
 
 
+def _sparse_pair_cost(X: Any) -> float:
+    return 2 + 0.2 * X.nnz / X.shape[0]
+
+
 @dataclass
 class SparseSpace:
     """The same metric on a CSR matrix that is scaled already."""
@@ -185,7 +192,7 @@ class SparseSpace:
 
     @property
     def pair_cost(self) -> float:
-        return 2 + 0.2 * self.values.nnz / self.n_rows
+        return _sparse_pair_cost(self.values)
 
     def pack(self, ids: np.ndarray, workers: Workers, screening: bool = False) -> SparseRows:
         X, n_padded = self.values[ids], whole_tiles(len(ids))
@@ -217,6 +224,14 @@ class SparseSpace:
 
 
 Space = DenseSpace | SparseSpace
+
+
+def dense_if_quicker(table: Table) -> Table:
+    """A sparse table of no more than one block, made dense if its pairs then cost less."""
+    X, (n, p) = table.values, table.shape
+    if not table.is_sparse or n * p > _BLOCK_CELLS or _DENSE_CELL * p > _sparse_pair_cost(X):
+        return table
+    return replace(table, values=X.toarray(order="C"))
 
 
 def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Space:

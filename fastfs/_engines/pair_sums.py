@@ -7,12 +7,19 @@ from scipy import sparse
 
 from fastfs._core.arrays import aligned, read_only
 from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.long_rows import are_few_and_long, squares_between
 from fastfs._engines.origin import near_origin
 from fastfs._engines.pair_space import DenseSpace, Space, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
-from fastfs._kernels.pair_totals import squared_deviations, sum_exact, sum_gaps, sum_tiles
+from fastfs._kernels.pair_totals import (
+    sparse_squared_deviations,
+    squared_deviations,
+    sum_exact,
+    sum_gaps,
+    sum_tiles,
+)
 
 _TIGHT = 1 / 16  # of a class's mean distance to all rows
 _TASK_CELLS = 1 << 20
@@ -36,16 +43,20 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
     return np.concatenate([np.empty(0), *workers.map(add_up, blocks, 8 * X.size)])
 
 
-def squares_about(X: np.ndarray, centre: np.ndarray) -> float:
-    """The sum of |row - centre|^2 over the rows of a dense X."""
-    by_column, centre = X.strides[0] < X.strides[1], centre.astype(np.float64)
+def squares_about(X: Any, centre: np.ndarray) -> float:
+    """The sum of |row - centre|^2 over the rows of X."""
+    centre = centre.astype(np.float64)
+    if not isinstance(X, np.ndarray):
+        arrays, counts = CompressedRows(X).arrays, np.zeros(len(centre), np.intp)
+        return sparse_squared_deviations(arrays, X.shape[0], centre, X.format == "csc", counts)
+    by_column, centre = X.strides[0] < X.strides[1], centre[None]
     lines = read_only(X.T if by_column else X)
     if X.size <= _TASK_CELLS:
         return squared_deviations(lines, centre, by_column)
     return sum(
         Workers().map(
             lambda some: squared_deviations(
-                lines[some], centre[some] if by_column else centre, by_column
+                lines[some], centre[:, some] if by_column else centre, by_column
             ),
             spans(len(lines), _TASK_CELLS // lines.shape[1]),
             X.size / 4,

@@ -3,41 +3,46 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from fastfs._core.table import Table
+from fastfs._core.arrays import add_to_rows
+from fastfs._core.table import Table, surely_finite
 from fastfs._core.threads import Workers
-from fastfs._engines.centred import THIN, Centred, has_long_rows
+from fastfs._engines.centred import LONG, THIN, Centred, has_long_rows
 from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._engines.filling import short_products
 
-_LARGE_CELLS = 1 << 21
-
-
-def _plain_product(X: Any, V: np.ndarray, workers: Workers) -> np.ndarray:
-    if sparse.issparse(X) and X.format == "csr":
-        return CompressedRows(X).times(V, workers)
-    return X @ V
+_SMALL_CELLS, _LARGE_CELLS = 1 << 15, 1 << 21
 
 
 def project(
-    table: Table, mean: Any, directions: np.ndarray, workers: Workers, mild: bool
+    table: Table, mean: Any, directions: np.ndarray, workers: Workers, mild: bool, plus: Any = 0.0
 ) -> np.ndarray:
-    """(X - mean) @ directions, for a user's table. ``mild`` is as in :class:`Centred`."""
-    X, dtype = table.values, table.float_dtype
-    # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
-    k = directions.shape[1]
-    thin = dtype == np.float64 and k > 1 and not table.is_sparse
-    thin = thin and (has_long_rows(X, k) or (k <= THIN and X.size > _LARGE_CELLS))
-    if mild and (table.is_sparse or (X.dtype == dtype and not thin)):
-        with np.errstate(invalid="ignore", over="ignore"):
-            out = _plain_product(X, directions.astype(dtype, copy=False), workers).astype(
-                dtype, order="C", copy=False
-            )
-        if mean is not None:
-            out -= (mean @ directions).astype(dtype)
-    else:
+    """(X - mean) @ directions + plus, for a user's table. ``mild`` is as in :class:`Centred`."""
+    X, dtype, out = table.values, table.float_dtype, None
+    if mild:
+        shift = plus if mean is None else plus - mean @ directions
+        out = _uncentred(X, directions, shift, dtype, workers)
+    if out is None:
         centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
-        out = Centred(X, centres, workers).times(directions, dtype)
-    if not np.isfinite(out[:, 0]).all():  # any gap in a row spoils all its outputs
+        out = add_to_rows(Centred(X, centres, workers).times(directions, dtype), plus)
+    if not surely_finite(out):  # any gap in a row spoils all its outputs
         table.require_finite()
     return out
+
+
+def _uncentred(X: Any, V: np.ndarray, shift: Any, dtype: Any, workers: Workers) -> Any:
+    """``X @ V + shift``, or None where the kernels that centre X are quicker anyway."""
+    k = V.shape[1]
+    if isinstance(X, np.ndarray):
+        ready = X.dtype == dtype
+        if X.size > _SMALL_CELLS and X.shape[1] < LONG and k <= THIN and (k > 1 or not ready):
+            return short_products(X, V, shift, dtype, workers)
+        # BLAS is slow on a large float64 table and a few directions, and hard to beat otherwise.
+        thin = k > 1 and (has_long_rows(X, k) or (k <= THIN and X.size > _LARGE_CELLS))
+        if (thin and dtype == np.float64) or not (ready or X.size <= _SMALL_CELLS):
+            return None
+    elif X.format == "csr":
+        return CompressedRows(X).times(V, workers, -shift).astype(dtype, copy=False)
+    with np.errstate(invalid="ignore", over="ignore"):
+        out = np.ascontiguousarray(X @ V.astype(dtype, copy=False), dtype)
+    return add_to_rows(out, shift)

@@ -1,15 +1,11 @@
 """Passes over the columns of a row-major array: ranges, levels and codes."""
 
-from typing import Any
-
 import numpy as np
 
-from fastfs._core.jit import inline, kernel
+from fastfs._core.jit import kernel
 from fastfs._kernels.simd import (
-    SQUARE,
     WIDTH,
     add,
-    convert,
     equal,
     load,
     load_row,
@@ -24,14 +20,6 @@ MISSING_CODE = 255
 _ROWS = 8  # streams that the hardware follows at once
 
 
-@inline
-def load_on(X: np.ndarray, i: int, j: int, like: Any) -> Any:
-    """Up to SQUARE cells of a row-major X, as float64. Those past the row's end are arbitrary."""
-    if i * X.shape[1] + j + SQUARE <= X.size:
-        return convert(load(X, i * X.shape[1] + j, like), np.float64)
-    return load_row(X, i, j, like, 0.0)
-
-
 @kernel
 def update_ranges(X: np.ndarray, ranges: np.ndarray) -> None:
     """``ranges`` holds the least, the most and the count of NaN, with WIDTH places to spare."""
@@ -41,7 +29,9 @@ def update_ranges(X: np.ndarray, ranges: np.ndarray) -> None:
             low, high = load(ranges, j, WIDTH), load(ranges, step + j, WIDTH)
             n_missing = load(ranges, 2 * step + j, WIDTH)
             for i in range(top, min(top + _ROWS, n)):
-                cells = load_on(X, i, j, low)  # lanes past the row's end land in the spare places
+                cells = load_row(
+                    X, i, j, low, 0.0
+                )  # lanes past the row's end land in the spare places
                 low, high = minimum(cells, low), maximum(cells, high)
                 n_missing = where(equal(cells, cells), n_missing, add(n_missing, one))
             store(ranges, j, low)

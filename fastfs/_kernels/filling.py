@@ -18,6 +18,7 @@ from fastfs._kernels.simd import (
     register_of,
     splat,
     store,
+    store_before,
     sub,
 )
 
@@ -62,15 +63,34 @@ def combine_rows(Z: Any, rows: Any, mean: Any, out: Any) -> None:
                 store(out, i * p + right, sums[1])
 
 
+@inline
+def _store_rescaled(cells: Any, terms: Any, j: int, out: Any, at: int) -> None:
+    step = terms.shape[1]
+    cells = mul(sub(cells, load(terms, j, cells)), load(terms, step + j, cells))
+    store_before(
+        out, at, convert(add(cells, load(terms, 2 * step + j, cells)), out.dtype), out.size
+    )
+
+
 @kernel
-def rescale(
-    X: np.ndarray, less: np.ndarray, times: np.ndarray, plus: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(X.shape[0]):
-        for j in range(0, X.shape[1] - WIDTH + 1, WIDTH):
-            cells = mul(
-                sub(load_row(X, i, j, WIDTH, None), load(less, j, WIDTH)), load(times, j, WIDTH)
-            )
-            store(out, i * X.shape[1] + j, convert(add(cells, load(plus, j, WIDTH)), out.dtype))
-        for j in range(X.shape[1] // WIDTH * WIDTH, X.shape[1]):
-            out[i, j] = (X[i, j] - less[j]) * times[j] + plus[j]
+def rescale(X: np.ndarray, top: int, terms: np.ndarray, out: np.ndarray) -> None:
+    """``out = (X[top:] - less) * times + plus``. ``terms`` has those rows, in whole registers."""
+    n, p = out.shape
+    for i in range(n):
+        for j in range(0, p - WIDTH + 1, WIDTH):
+            _store_rescaled(load_row(X, top + i, j, WIDTH, None), terms, j, out, i * p + j)
+        if p % WIDTH:
+            j = p - p % WIDTH
+            _store_rescaled(load_row(X, top + i, j, WIDTH, 0.0), terms, j, out, i * p + j)
+
+
+@kernel
+def rescale_sparse(X: Any, top: int, terms: np.ndarray, out: np.ndarray) -> None:
+    """The same for CSR's arrays."""
+    (indptr, indices, data), (n, p) = X, out.shape
+    for i in range(n):
+        for j in range(0, p, WIDTH):
+            _store_rescaled(splat(0.0, WIDTH), terms, j, out, i * p + j)
+        for e in range(item(indptr, top + i), item(indptr, top + i + 1)):
+            c = np.uint64(item(indices, e))
+            out[i, c] = (item(data, e) - terms[0, c]) * terms[1, c] + terms[2, c]

@@ -10,7 +10,6 @@ import numpy as np
 
 from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels import simd
-from fastfs._kernels.columns import load_on
 from fastfs._kernels.simd import (
     LANES,
     SQUARE,
@@ -23,6 +22,7 @@ from fastfs._kernels.simd import (
     item,
     less,
     load,
+    load_row,
     mul,
     splat,
     store,
@@ -132,7 +132,8 @@ def rescale_distance(distance: float, compared: float, n_columns: int) -> float:
 def scaled_cells(values: Any, i: int, j: int, centre: Any, scale: Any) -> Any:
     """SQUARE cells of a row, 0 past its end. ``centre`` and ``scale`` are padded with zeros."""
     zeros = splat(0.0, SQUARE)
-    cells = mul(sub(load_on(values, i, j, zeros), load(centre, j, zeros)), load(scale, j, zeros))
+    cells = load_row(values, i, j, zeros, 0.0)
+    cells = mul(sub(cells, load(centre, j, zeros)), load(scale, j, zeros))
     inside = less(simd.lane_numbers(zeros), splat(np.int32(values.shape[1] - j), zeros))
     return where(inside, cells, zeros)
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.jit import inline, kernel
+from fastfs._core.jit import kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import exact_distance, fill_tile
@@ -73,29 +73,38 @@ def sum_gaps(values: Any, classes: Any, counts: Any, seen: Any, sums: Any) -> No
         n_below[classes[e]] += counts[e]
 
 
-@inline
-def _gap(X: Any, i: int, j: int, centre: Any) -> Any:
-    return simd.sub(simd.load_row(X, i, j, WIDTH, None), simd.load(centre, j, WIDTH))
+@kernel
+def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
+    """The sum of squares about a (1, p) centre, over rows of X or, ``by_column``, over columns."""
+    (n, p), zero = lines.shape, simd.splat(0.0, WIDTH)
+    last, total, rest = p - p % WIDTH, zero, zero
+    ends = zero if by_column or last == p else simd.load_row(centre, 0, last, zero, 0.0)
+    for i in range(n):
+        own, line = simd.item(centre, i) if by_column else 0.0, zero
+        for j in range(0, last, WIDTH):
+            about = simd.splat(own, zero) if by_column else simd.load(centre, j, zero)
+            gap = simd.sub(simd.load_row(lines, i, j, zero, None), about)
+            line = simd.add(line, simd.mul(gap, gap))
+        about = simd.splat(own, zero) if by_column else ends
+        gap = simd.sub(simd.load_row(lines, i, last, zero, own), about)
+        total, rest = simd.add(total, line), simd.add(rest, simd.mul(gap, gap))
+    return simd.total(simd.add(total, rest))
 
 
 @kernel
-def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
-    """The sum of squares about a row, over rows of X or, ``by_column``, over columns."""
-    n, p = lines.shape
-    total = rest = zero = simd.splat(0.0, WIDTH)
-    if by_column or p < WIDTH:
-        short = 0.0
-        for i in range(n):
-            for j in range(p):
-                short += (lines[i, j] - (centre[i] if by_column else centre[j])) ** 2
-        return short
-    # A row's last cells are read by a register that overlaps the one before it.
-    fresh = simd.less(simd.splat(np.int32(WIDTH - 1 - p % WIDTH), WIDTH), simd.lane_numbers(WIDTH))
-    for i in range(n):
-        row = zero
-        for j in range(0, p - WIDTH + 1, WIDTH):
-            gap = _gap(lines, i, j, centre)
-            row = simd.add(row, simd.mul(gap, gap))
-        gap = simd.where(fresh, _gap(lines, i, p - WIDTH, centre), zero)
-        total, rest = simd.add(total, row), simd.add(rest, simd.mul(gap, gap))
-    return simd.total(simd.add(total, rest))
+def sparse_squared_deviations(X: Any, n: int, centre: Any, by_column: bool, counts: Any) -> float:
+    """The same for the arrays of a CSR or CSC matrix of n rows. ``counts`` starts as zeros."""
+    (indptr, indices, data), total = X, 0.0
+    if by_column:
+        for j in range(len(centre)):
+            counts[j] = indptr[j + 1] - indptr[j]
+            for e in range(indptr[j], indptr[j + 1]):
+                total += (simd.item(data, e) - centre[j]) ** 2
+    else:
+        for e in range(indptr[n]):
+            column = np.uint64(simd.item(indices, e))
+            counts[column] += 1
+            total += (simd.item(data, e) - centre[column]) ** 2
+    for j in range(len(centre)):
+        total += (n - counts[j]) * centre[j] ** 2
+    return total

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.columns import load_on
 from fastfs._kernels.simd import (
     LANES,
     WIDTH,
@@ -157,7 +156,7 @@ def combine_centred(
                 a = b = c = d = zero
                 for i in range(top, min(top + _SIDE_BY_SIDE, len(X))):
                     centre = load(centres, item(codes, i) * step + j, zero)
-                    cells, at = sub(load_on(X, i, j, zero), centre), i * len(out) + k
+                    cells, at = sub(load_row(X, i, j, zero, 0.0), centre), i * len(out) + k
                     a = add(a, mul(cells, splat(item(U, at), zero)))
                     b = add(b, mul(cells, splat(item(U, at + 1), zero)))
                     c = add(c, mul(cells, splat(item(U, at + 2), zero)))

@@ -79,6 +79,18 @@ def _compare(builder: Any, vector: Vector, relation: str, a: Any, b: Any) -> Any
     return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(relation, a, b)
 
 
+def _spread(builder: Any, value: Any, length: int) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, length), ir.Undefined)
+    first = builder.insert_element(blank, value, ir.IntType(32)(0))
+    lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), length), None)
+    return builder.shuffle_vector(first, blank, lane_zero)
+
+
+def _first_lanes(builder: Any, count: Any, length: int) -> Any:
+    lanes = ir.Constant(ir.VectorType(count.type, length), list(range(length)))
+    return builder.icmp_signed("<", lanes, _spread(builder, count, length))
+
+
 def _converted(builder: Any, vector: Any, source: Any, target: Any, kind: Any) -> Any:
     if source == target:
         return vector
@@ -111,28 +123,37 @@ def load_row(_: Any, X: Any, i: Any, j: Any, count: Any, spare: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array = context.make_array(X)(context, builder, args[0])
-        last = builder.sub(builder.extract_value(array.shape, 1), args[2].type(1))
-        vector = ir.Constant(kind, None)
-        if X.layout == "C" and spare is types.none:
-            index = builder.add(
-                builder.mul(args[1], builder.extract_value(array.shape, 1)), args[2]
-            )
+        width = builder.extract_value(array.shape, 1)
+        index = builder.add(builder.mul(args[1], width), args[2])
+
+        def at_once() -> Any:
             cells = builder.load(_address(context, builder, X, args[0], index, length), align=1)
             return _converted(builder, cells, X.dtype, types.float64, kind)
-        for lane in range(length):
-            column = builder.add(args[2], last.type(lane))
-            inside = builder.icmp_signed("<=", column, last)
-            place = [
-                args[1],
-                column if spare is types.none else builder.select(inside, column, last),
-            ]
-            address = cgutils.get_item_pointer(
-                context, builder, X, array, place, boundscheck=context.enable_boundscheck
-            )
-            cell = context.cast(builder, builder.load(address, align=1), X.dtype, types.float64)
-            cell = cell if spare is types.none else builder.select(inside, cell, args[4])
-            vector = builder.insert_element(vector, cell, ir.IntType(32)(lane))
-        return vector
+
+        def one_by_one() -> Any:
+            vector, last = ir.Constant(kind, None), builder.sub(width, width.type(1))
+            for lane in range(length):
+                column = builder.add(args[2], last.type(lane))
+                if spare is not types.none:
+                    column = builder.select(builder.icmp_signed("<", column, last), column, last)
+                address = cgutils.get_item_pointer(
+                    context, builder, X, array, [args[1], column], False, context.enable_boundscheck
+                )
+                cell = context.cast(builder, builder.load(address, align=1), X.dtype, types.float64)
+                vector = builder.insert_element(vector, cell, ir.IntType(32)(lane))
+            return vector
+
+        if spare is types.none:
+            return at_once() if X.layout == "C" else one_by_one()
+        if X.layout == "C":  # only the array's own end needs care
+            slot, end = cgutils.alloca_once(builder, kind), builder.add(index, index.type(length))
+            with builder.if_else(builder.icmp_signed("<=", end, array.nitems), True) as branches:
+                for branch, read in zip(branches, (at_once, one_by_one), strict=True):
+                    with branch:
+                        builder.store(read(), slot)
+        cells = builder.load(slot) if X.layout == "C" else one_by_one()
+        inside = _first_lanes(builder, builder.sub(width, args[2]), length)
+        return builder.select(inside, cells, _spread(builder, args[4], length))
 
     return Vector(types.float64, length)(X, types.intp, types.intp, count, spare), emit
 
@@ -144,6 +165,29 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(args[2], address, align=1)
 
     return types.void(array, types.intp, Vector(array.dtype, vector.count)), emit
+
+
+@_operation
+def store_before(_: Any, array: Any, index: Any, vector: Any, end: Any) -> Any:
+    """Like ``store``, but nothing is written from ``array.flat[end]`` on.
+
+    Short rows can so be written in order: each spills into the next, which then overwrites that.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        room = builder.sub(args[3], args[1])
+        fits = builder.icmp_signed(">=", room, room.type(vector.count))
+        with builder.if_else(fits, likely=True) as (whole, cut):
+            with whole:
+                address = _address(context, builder, array, args[0], args[1], vector.count)
+                builder.store(args[2], address, align=1)
+            with cut, cgutils.for_range(builder, room) as lane:
+                at = builder.add(args[1], lane.index)
+                cell = builder.extract_element(args[2], lane.index)
+                address = _address(context, builder, array, args[0], at, 1)
+                builder.store(cell, builder.bitcast(address, cell.type.as_pointer()), align=1)
+
+    return types.void(array, types.intp, Vector(array.dtype, vector.count), types.intp), emit
 
 
 @_operation
@@ -184,14 +228,7 @@ def item(_: Any, array: Any, index: Any) -> Any:
 def splat(_: Any, value: Any, count: Any) -> Any:
     """A vector with ``value`` in every lane."""
     vector = Vector(types.unliteral(value), _length(count))
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
-        first = builder.insert_element(blank, args[0], ir.IntType(32)(0))
-        lane_zero = ir.Constant(ir.VectorType(ir.IntType(32), vector.count), None)
-        return builder.shuffle_vector(first, blank, lane_zero)
-
-    return vector(vector.dtype, count), emit
+    return vector(vector.dtype, count), lambda c, ir, s, args: _spread(ir, args[0], vector.count)
 
 
 @_operation

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel, scalar
-from fastfs._kernels.simd import add, item, load, mul, splat, store
+from fastfs._kernels.simd import add, item, load, mul, splat, store_before
 
 
 @scalar
@@ -23,7 +23,7 @@ def _row_times(X: Any, first: int, end: int, v: np.ndarray) -> float:
         c += item(data, e + 2) * item(v, item(indices, e + 2))
         d += item(data, e + 3) * item(v, item(indices, e + 3))
         e += 4
-    if first < end:  # cells past the end weigh 0, as a branch for them would be mispredicted
+    if end:  # cells past the row's end weigh 0, as a branch for them would be mispredicted
         i, j, k = min(e, last), min(e + 1, last), min(e + 2, last)
         a += item(data, i) * item(v, item(indices, i)) * (e < end)
         b += item(data, j) * item(v, item(indices, j)) * (e + 1 < end)
@@ -46,22 +46,29 @@ def _times(
     X: Any, start: int, stop: int, V: Any, left: Any, right: Any, out: Any, lanes: Any
 ) -> None:
     indptr, indices, data = X
-    width = V.shape[1]
+    width, k = V.shape[1], out.shape[1]
     for row in range(start, stop):
         share = splat(-item(left, row) if len(left) else -1.0, lanes)
+        top, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
         for first in range(0, width, 16 if width % 16 == 0 else 8):
             total = mul(share, load(right, first, lanes))
-            for e in range(indptr[row], indptr[row + 1]):
+            if end:  # as in _row_times, so that the shortest rows need no branch
+                for e in (top, top + 1):
+                    at = min(e, end - 1)
+                    value = splat(np.float64(item(data, at)) * (e < end), lanes)
+                    cells = load(V, item(indices, at) * width + first, lanes)
+                    total = add(total, mul(value, cells))
+            for e in range(top + 2, end):
                 value = splat(np.float64(item(data, e)), lanes)
                 total = add(total, mul(value, load(V, item(indices, e) * width + first, lanes)))
-            store(out, row * width + first, total)
+            store_before(out, row * k + first, total, stop * k)
 
 
 @kernel
 def csr_times(
     X: Any, start: int, stop: int, V: np.ndarray, left: np.ndarray, right: Any, out: np.ndarray
 ) -> None:
-    """The same for a V whose width is 4 or a multiple of 8."""
+    """The same for a V that is padded to 4 columns or a multiple of 8."""
     if V.shape[1] == 4:
         _times(X, start, stop, V, left, right, out, splat(0.0, 4))
     elif V.shape[1] % 16:

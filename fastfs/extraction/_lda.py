@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 
+from fastfs._core.arrays import add_to_rows
 from fastfs._core.notices import warn
 from fastfs._core.params import LIST, NONE, integer, number, one_of
 from fastfs._core.scores import ClassScores
@@ -207,8 +208,6 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log posterior up to a constant; for two classes, the log odds."""
-        scores = self._project(self._read(self._new_rows(X)), self._weights).astype(
-            np.float64, copy=False
-        )
-        scores += self._offsets
+        scores = self._project(self._read(self._new_rows(X)), self._weights)
+        scores = add_to_rows(scores.astype(np.float64, copy=False), self._offsets)
         return scores[:, 0] if scores.shape[1] == 1 else scores

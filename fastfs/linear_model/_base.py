@@ -33,9 +33,8 @@ class LinearModel(Estimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         table = self._read(self._new_rows(X))
-        scores = project(table, None, np.atleast_2d(self.coef_).T, self._workers, mild=True)
-        scores += np.asarray(self.intercept_, scores.dtype)
-        return scores
+        weights = np.asarray(self.coef_).reshape(-1, table.shape[1]).T
+        return project(table, None, weights, self._workers, True, self.intercept_)
 
 
 class Regressor(RegressorMixin, LinearModel):

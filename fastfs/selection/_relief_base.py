@@ -15,7 +15,7 @@ from fastfs._core.table import Table
 from fastfs._core.target import Target, read_target
 from fastfs._engines.columns import Profile, profile_columns
 from fastfs._engines.neighbour_diffs import ColumnDiffs
-from fastfs._engines.pair_space import Space, range_space
+from fastfs._engines.pair_space import Space, dense_if_quicker, range_space
 from fastfs.selection._base import ScoringSelector
 
 SHARED_DOC = """threshold : float, optional
@@ -121,7 +121,7 @@ class ReliefBase(ScoringSelector):
     def _prepare(
         self, table: Table, y: Target, targets: np.ndarray | None
     ) -> tuple[Problem, Profile]:
-        profile = profile_columns(table, self._workers)
+        profile = profile_columns(dense_if_quicker(table), self._workers)
         space = range_space(profile, self._workers, self._squared)
         diffs = ColumnDiffs(space, table.shape[1], self._workers)
         return Problem(space, diffs, y, targets, _n_scored(profile, targets)), profile

@@ -25,9 +25,17 @@ def _numbers(X: Any) -> Table:
     return table
 
 
-def _from_one_point(x: np.ndarray, points: np.ndarray) -> float:
-    """Not finite if a cell is not. The general route then names the column."""
-    return math.sqrt(squares_about(points, x) / len(points))
+def _read_points(x: Any, points: Any) -> tuple[Table, Table]:
+    queries, members = (
+        _numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points)
+    )
+    if queries.shape[1] != members.shape[1]:
+        raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
+    names = x.index.tolist() if is_pandas_like_series(x) else column_names(x)
+    labelled = names is not None and names != list(range(queries.shape[1]))
+    if labelled and is_frame(points) and names != column_names(points):
+        raise ValueError("x and points must have the same column names, in the same order.")
+    return queries, members
 
 
 def point_to_set_distance(x: Any, points: Any) -> Any:
@@ -50,24 +58,14 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     >>> point_to_set_distance([0, 0], [[3, 4]])
     5.0
     """
-    if is_ready(x, 1) and is_ready(points) and len(x) == points.shape[1]:
-        distance = _from_one_point(x, points)
-        if math.isfinite(distance):
-            return distance
     single = np.ndim(x) == 1
-    queries, members = (
-        _numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points)
-    )
-    if queries.shape[1] != members.shape[1]:
-        raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
-    names = x.index.tolist() if is_pandas_like_series(x) else column_names(x)
-    labelled = names is not None and names != list(range(queries.shape[1]))
-    if labelled and is_frame(points) and names != column_names(points):
-        raise ValueError("x and points must have the same column names, in the same order.")
-    if single and not (members.is_sparse or queries.is_sparse):
-        distance = _from_one_point(queries.values[0], members.values)
-        if math.isfinite(distance):
+    if single and not sparse.issparse(x):
+        ready = is_ready(x, 1) and is_ready(points) and len(x) == points.shape[1]
+        row, rows = (x, points) if ready else (table.values for table in _read_points(x, points))
+        distance = math.sqrt(squares_about(rows, row.ravel()) / rows.shape[0])
+        if math.isfinite(distance):  # else the general route names the column at fault
             return distance
+    queries, members = _read_points(x, points)
     queries.require_finite()
     found = table_moments(members, "diagonal", Workers())
     if queries.is_sparse:
