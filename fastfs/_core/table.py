@@ -7,7 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_like_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
 from scipy import sparse
 
 from fastfs._core.cells import Column, read_cells
@@ -16,7 +16,7 @@ from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
 _KERNEL_DTYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
-_ARRAYS = np.ndarray, sparse.sparray, sparse.spmatrix
+_FRAME_KINDS: dict[type, str] = {}
 _COMPRESSED = sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.csc_matrix
 _RUN = 8192  # cells in a dot product that is too short to wake BLAS's threads
 
@@ -38,7 +38,7 @@ class Table:
 
     @property
     def is_sparse(self) -> bool:
-        return isinstance(self.values, _ARRAYS[1:])
+        return not isinstance(self.values, np.ndarray) and sparse.issparse(self.values)
 
     @property
     def is_lazy(self) -> bool:
@@ -121,26 +121,35 @@ def is_ready(X: Any, ndim: int = 2) -> bool:
     return X.data.dtype in _KERNEL_DTYPES and len(X.data) > 0 and X.has_canonical_format
 
 
+def _frame_kind(X: Any) -> str:
+    """One of "pandas", "other" and "". narwhals' search is slow, so each type is looked up once."""
+    if type(X) not in _FRAME_KINDS:
+        frame = not is_lazy(X) and is_into_dataframe(X)
+        _FRAME_KINDS[type(X)] = "pandas" if is_pandas_like_dataframe(X) else "other" * frame
+    return _FRAME_KINDS[type(X)]
+
+
 def is_frame(X: Any) -> bool:
-    # narwhals' general search is slow, so the commonest containers are spared it.
-    if isinstance(X, _ARRAYS):
-        return False
-    return is_pandas_dataframe(X) or (not is_lazy(X) and is_into_dataframe(X))
+    return bool(_frame_kind(X))
+
+
+def _is_pandas(X: Any) -> bool:
+    return _frame_kind(X) == "pandas"
 
 
 def as_container(X: Any) -> Any:
     """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
-    if is_ready(X):
+    if is_ready(X) or is_frame(X):
         return X
     if X is None:
         raise ValueError("Expected a table for X, got None.")
     if is_lazy(X) and X.ndim == 2:
         return X
-    if hasattr(X, "collect_schema") and not is_frame(X):
+    if hasattr(X, "collect_schema"):
         raise TypeError("X is a lazy frame. Call X.collect() first.")
     if isinstance(X, np.ma.MaskedArray):
         X = np.where(np.ma.getmaskarray(X), np.nan if X.dtype.kind in "iufb" else None, X.data)  # type: ignore
-    elif not is_frame(X) and not sparse.issparse(X) and not is_lazy(X):
+    elif not sparse.issparse(X) and not is_lazy(X):
         array = np.asarray(X)
         # NumPy would turn the numbers in a mixed list into text.
         mixed_list = array.dtype.kind in "US" and not isinstance(X, np.ndarray)
@@ -156,16 +165,14 @@ def as_container(X: Any) -> Any:
 
 
 def column_names(X: Any) -> list[Any] | None:
-    if isinstance(X, _ARRAYS):
-        return None
     if not is_frame(X):
         return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
-    return X.columns.tolist() if is_pandas_like_dataframe(X) else nw.from_native(X).columns
+    return X.columns.tolist() if _is_pandas(X) else nw.from_native(X).columns
 
 
 def take_columns(X: Any, columns: np.ndarray) -> Any:
     """Slice columns by position, keeping the container and its dtypes."""
-    if is_pandas_like_dataframe(X):  # narwhals needs unique names and takes 100 times as long
+    if _is_pandas(X):  # narwhals needs unique names and takes 100 times as long
         return X.take(columns, axis=1)
     if is_lazy(X) and hasattr(X, "columns"):
         return X.iloc[:, columns.tolist()]
@@ -177,7 +184,7 @@ def take_columns(X: Any, columns: np.ndarray) -> Any:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
-    if is_pandas_like_dataframe(X):
+    if _is_pandas(X):
         return X.take(rows)
     return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
 
@@ -253,7 +260,7 @@ def _plain_numbers(X: Any) -> Any:
         if X.dtype.kind == "c":
             raise ValueError("Complex data not supported.")
         return X if X.dtype.kind in "iufb" else None
-    if is_pandas_like_dataframe(X):  # a narwhals schema costs more than the fit on wide frames
+    if _is_pandas(X):  # a narwhals schema costs more than the fit on wide frames
         kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(X.dtypes)}
         return X.to_numpy() if kinds <= set("iuf") or kinds == {"b"} else None
     frame = nw.from_native(X)
@@ -276,7 +283,7 @@ def _read_columns(X: Any, names: list[Any] | None, declared: np.ndarray) -> Iter
     if names is None:
         yield from (read_cells(X[:, j], f"column {j}", declared[j]) for j in range(X.shape[1]))
         return
-    pandas = is_pandas_like_dataframe(X)
+    pandas = _is_pandas(X)
     columns = (s for _, s in X.items()) if pandas else nw.from_native(X).iter_columns()
     for name, series, nominal in zip(names, columns, declared, strict=True):
         plain = pandas and isinstance(series.dtype, np.dtype)

@@ -100,9 +100,8 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
         total.add_packed(
             len(rows), lambda some, chunks: add_rows(source, rows[some], running, chunks), workers
         )
-        total.matrix(
-            matrix, running.sums[code] / np.sqrt(running.weights[code] or 1) if own else None
-        )
+        offset = running.sums[code] / np.sqrt(running.weights[code] or 1) if own else None
+        total.matrix(workers, matrix, offset)
     return out
 
 

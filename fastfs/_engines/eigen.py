@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.notices import warn
 from fastfs._core.threads import serial_blas, threads_to_factorise
+from fastfs._kernels.bisection import bisect_top
 from fastfs._kernels.lanczos import extend
 
 _MAX_RESTARTS = 300
@@ -64,18 +65,32 @@ def _dense_top(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         values, vectors = np.linalg.eigh(A)
         return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
     # These are dsyevr's steps. Taken singly, they need not start again after its search fails.
-    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(A, lower=True, lwork=64 * n)
+    room = n * min(max(n // 16, 8), 64)  # narrow panels suit a small matrix
+    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(A, lower=True, lwork=room)
     unit = max(abs(diagonal).max(), abs(beside).max()) or 1.0  # the search squares its input
     band = diagonal / unit, beside / unit
-    found, values, *blocks, failed = lapack.dstebz(*band, 2, 0, 0, n - k + 1, n, 0, "B")
-    if found == k and not failed:
-        vectors, failed = lapack.dstein(*band, values[:k], *blocks)
-    if found != k or failed:  # the search can drop tied values
+    values, blocks = _top_of_band(*band, k)
+    failed = len(values) != k  # the search can drop tied values
+    if not failed:
+        vectors, failed = lapack.dstein(*band, values, *blocks)
+    if failed:
         values, vectors = linalg.eigh_tridiagonal(*band)
-    top = values[: vectors.shape[1]].argsort(kind="stable")[: -k - 1 : -1]
+    top = values.argsort(kind="stable")[: -k - 1 : -1]
     vectors = vectors[:, top]
     vectors[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, vectors[1:], k)[0]
     return unit * values[top], vectors
+
+
+def _top_of_band(diagonal: np.ndarray, beside: np.ndarray, k: int) -> tuple[np.ndarray, Any]:
+    """A tridiagonal matrix's top eigenvalues, and the blocks that it falls into, for dstein."""
+    n = len(diagonal)
+    if abs(beside).min() > 1e-10:
+        bisect_top(diagonal, beside * beside, values := np.empty(k))
+        return values, (np.ones(n, np.intc), np.full(n, n, np.intc))
+    found, values, *blocks, failed = linalg.lapack.dstebz(
+        diagonal, beside, 2, 0, 0, n - k + 1, n, 0, "B"
+    )
+    return values[: 0 if failed else found], blocks
 
 
 class _TestSchedule:

@@ -9,6 +9,7 @@ import numpy as np
 from fastfs._core.arrays import aligned
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans
+from fastfs._engines.copies import first_copies
 from fastfs._engines.pair_space import Space, whole_tiles
 from fastfs._kernels.pair_argmin import nearest_one
 from fastfs._kernels.pair_layouts import TILE
@@ -44,11 +45,16 @@ def nearest_by_group(
     Yields batches of targets. Ties go to the lower row index.
     """
     order = groups.argsort(kind="stable")
+    kept = first_copies(space, groups, k + 1)  # one more, as a row is not its own neighbour
+    if kept is not None:
+        order, targets = order[kept[order]], order if targets is None else targets
     right = space.pack(order, workers, screening=True)
     if targets is None:
         left, own = right, np.arange(len(order))
     else:
-        left, own = space.pack(targets, workers, screening=True), np.argsort(order)[targets]
+        places = np.full(len(groups), -1)
+        places[order] = np.arange(len(order))
+        left, own = space.pack(targets, workers, screening=True), places[targets]
     yield from search_nearest(left, right, own, groups[order], k, space.pair_cost, workers)
 
 

@@ -54,7 +54,7 @@ def squared_norms(X: Any) -> np.ndarray:
 
 def block_products(A: Any, B: Any, workers: Workers = _ALONE) -> np.ndarray:
     """A @ B.T as a dense array, for two blocks of rows."""
-    if A is B and isinstance(A, np.ndarray) and A.shape[1] > len(A):
+    if A is B and isinstance(A, np.ndarray):
         return cross_products(A.T, workers)
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return np.ascontiguousarray(A @ B.T)

@@ -68,10 +68,15 @@ class Products:
         self.add_packed(len(B), pack, workers)
         return self
 
-    def matrix(self, out: Any = None, less: Any = None) -> np.ndarray:
+    def matrix(self, workers: Workers, out: Any = None, less: Any = None) -> np.ndarray:
         """The sum, less the outer product of ``less`` with itself."""
         out = np.empty((self.p, self.p), self.lower.dtype) if out is None else out
-        mirror(self.lower, np.zeros(self.p) if less is None else less, out)
+        less = np.zeros(self.p) if less is None else less
+        workers.run(
+            lambda some: mirror(self.lower, less, (some.start, some.stop), out),
+            spans(len(self.lower), len(self.lower) / (1 + out.size / 2e5) + 1),
+            out.size,
+        )
         return out
 
 
@@ -79,4 +84,4 @@ def cross_products(B: np.ndarray, workers: Workers) -> np.ndarray:
     """B.T @ B."""
     if B.size * B.shape[1] < LEAST_PACKED:
         return B.T @ B
-    return Products(B.shape[1], B.dtype).add(B, workers).matrix()
+    return Products(B.shape[1], B.dtype).add(B, workers).matrix(workers)

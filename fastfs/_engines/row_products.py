@@ -47,7 +47,7 @@ def row_products(Z: Centred, dtype: Any = np.float64) -> np.ndarray:
         n * p * (0.5 + 0.02 * n),
         fold=whole.lower.__iadd__,
     )
-    return whole.matrix()
+    return whole.matrix(Z.workers)
 
 
 def _sparse_row_products(Z: Centred, thin: np.ndarray) -> np.ndarray:

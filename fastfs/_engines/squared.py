@@ -13,6 +13,7 @@ from fastfs._engines.moments import table_moments
 from fastfs._engines.working_set import gather
 
 _WHOLE_COLUMNS = 500
+_ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
 class Squared(Loss):
@@ -49,6 +50,9 @@ class Squared(Loss):
         else:
             found = table_moments(table, "diagonal", workers, None, weights)
             self.describe(found.means[0], found.within)
+            n_cells = table.values.size
+            if table.is_sparse and n_cells * (n_cells / n + 10) + 4 * p * p < _ROUNDS_COST:
+                self.least_growth = p
 
     @cached_property
     def c(self) -> np.ndarray:

@@ -100,6 +100,7 @@ def centred_spectrum(
     workers: Workers,
     keep: bool,
     factor: float = 1.0,
+    tol: float = 1e-10,
 ) -> Spectrum:
     """Of ``factor`` * A, with ``block(i, j)`` = A[i, j]. ``keep`` stores the upper blocks."""
     if prefers_dense(n, k, CACHED):
@@ -108,7 +109,7 @@ def centred_spectrum(
             means = _finite(A.mean(axis=0))
             A -= means
             A -= (means - means.mean())[:, None]
-            return Spectrum(*top_eigenpairs(A, k), means)
+            return Spectrum(*top_eigenpairs(A, k, tol), means)
     matrix = _Tiled(block, n, keep, workers)
     found: list[np.ndarray] = []
 
@@ -122,4 +123,4 @@ def centred_spectrum(
         return product - _means(product)
 
     with serial_blas():
-        return Spectrum(*top_by_products(centred_times, n, k, 1e-8), found[0])
+        return Spectrum(*top_by_products(centred_times, n, k, max(tol, 1e-8)), found[0])

@@ -173,7 +173,7 @@ def write_products(
         weight = running.weights[code]
         for j in range(p):
             offset[j] = running.sums[code, j] / np.sqrt(weight) if code >= 0 and weight else 0.0
-        mirror(lower, offset, out[code - first])
+        mirror(lower, offset, (0, len(lower)), out[code - first])
 
 
 @kernel

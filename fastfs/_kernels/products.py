@@ -143,10 +143,10 @@ def pack_chunks(
 
 
 @kernel
-def mirror(lower: np.ndarray, less: np.ndarray, out: np.ndarray) -> None:
-    """Fill ``out`` with the symmetric matrix that has this lower triangle, minus less less'."""
+def mirror(lower: np.ndarray, less: np.ndarray, groups: Any, out: np.ndarray) -> None:
+    """Write a range of the lower triangle's groups to both sides of ``out``, minus less less'."""
     p, width = len(out), lower.shape[2]
-    for left in range(0, p, width):
+    for left in range(groups[0] * width, groups[1] * width, width):
         group, count = lower[left // width], min(width, p - left)
         theirs = less[left:]
         for top in range(left, p, 64):

@@ -9,7 +9,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.metrics import check_scoring
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 
 from fastfs._core import folds
@@ -27,6 +26,7 @@ from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.design import standardised
 from fastfs.criteria._separability import read_target_for
+from fastfs.evaluation._neighbours import NearestMean, NearestVote
 from fastfs.selection._subset import SubsetSelector
 
 _INNER_FOLDS = 3
@@ -215,9 +215,7 @@ def dimension_curve(
         raise ValueError(f"sizes must list counts from 1 to {p}.")
     by_default = estimator is None
     if by_default:
-        estimator = (KNeighborsClassifier if target.n_classes else KNeighborsRegressor)(
-            min(5, fewest)
-        )
+        estimator = (NearestVote if target.n_classes else NearestMean)(min(5, fewest), n_jobs)
         if hasattr(reducer, "get_support"):  # scaling looks at no label, so it leaks none
             design = standardised(table, Target(np.zeros(n)), Workers(n_jobs))
     scorer = check_scoring(

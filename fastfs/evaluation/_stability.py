@@ -13,6 +13,7 @@ from fastfs._core.params import ESTIMATOR, FRACTION, NONE, integer
 from fastfs._core.table import Table, as_container, read_table, take_rows
 from fastfs._core.target import read_target
 from fastfs._engines.nominal import as_classes
+from fastfs._engines.pair_space import dense_if_quicker
 from fastfs.selection._base import ScoringSelector
 from fastfs.selection._lasso import LassoSelector
 from fastfs.selection._relief_base import ReliefBase
@@ -29,6 +30,11 @@ def _select(selector: Any, X: Any, y: np.ndarray, rows: np.ndarray) -> tuple[Any
         getattr(selector, "ranking_", ~support),
         getattr(selector, "discrete_features_", False),
     )
+
+
+def _is_typed(table: Table) -> bool:
+    """Whether the container says something of its columns that their numbers do not."""
+    return table.is_lazy or bool(np.count_nonzero(table.nominal | table.time))
 
 
 def _kernel_cost(selector: Any, table: Table, fraction: float) -> float:
@@ -135,6 +141,9 @@ class StabilitySelector(ScoringSelector):
         )
         if not hasattr(selector, "get_support"):
             raise TypeError(f"selector must have get_support; {selector!r} does not.")
+        if isinstance(selector, ReliefBase) and table.detect_nominal and not _is_typed(table):
+            table = dense_if_quicker(table)
+            X = table.values  # read once, and not for every half
         classes = as_classes(target, 4)
         strata = [np.flatnonzero(classes == code) for code in range(classes.max() + 1)]
         jobs = []

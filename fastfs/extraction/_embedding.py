@@ -70,8 +70,9 @@ class Embedding(Extractor):
             table.values, copy=table.is_sparse or (self._keeps_rows and not self._precomputed)
         )
         points = Distances(X, np.arange(len(X))) if self._precomputed else Coordinates(X)
+        self._dtype = np.dtype(table.float_dtype).name
         self.embedding_ = self._embed(points, **options)
-        self.n_components_, self._dtype = self.embedding_.shape[1], np.dtype(table.float_dtype).name
+        self.n_components_ = self.embedding_.shape[1]
         self._remember(points)
         return self
 

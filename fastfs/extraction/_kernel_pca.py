@@ -193,7 +193,8 @@ class KernelPCA(Embedding):
                     return X[i, j]
                 return self._kernel(cut(i.start, i.stop), cut(j.start, j.stop))
 
-            spectrum = centred_spectrum(block, n, k, self._workers, keep=not self._precomputed)
+            tol = 5e-8 if self._dtype == "float32" else 1e-10  # float32 holds no more than that
+            spectrum = centred_spectrum(block, n, k, self._workers, not self._precomputed, tol=tol)
             warn_of_lost_components(spectrum)
             kept = slice(self.n_components or max(int(spectrum.real.sum()), 1))
             self.eigenvalues_ = (spectrum.values * spectrum.real)[kept]

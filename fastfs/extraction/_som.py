@@ -4,7 +4,6 @@ from itertools import product
 from typing import Any, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -207,23 +206,25 @@ class SOM(Extractor):
 
     def _smoothed(self, totals: np.ndarray, width: float) -> np.ndarray:
         """Gaussian sums over the grid. The weights factorise, so each axis is summed in turn."""
-        n_down, n_across = self.shape
+        (n_down, n_across), depth = self.shape, totals.shape[1]
 
         def weights(side: int, step: float, shift: float = 0) -> np.ndarray:
             """Between a line's nodes, with ours shifted. Each of the few gaps is weighed once."""
             gaps = self._map_gaps(step * np.arange(side - 1, -side, -1) + shift, side) / width
             # Further out, products of the weights would be slow denormal numbers.
             line = np.exp(-0.5 * np.minimum(gaps * gaps, 400)) * (abs(gaps) < 20)
-            return sliding_window_view(line, side)[::-1]
+            return line[np.arange(side - 1, -1, -1)[:, None] + np.arange(side)]
 
         hexagonal, cells = self.topology == "hexagonal", totals.reshape(n_down, n_across, -1)
         down, out = weights(n_down, np.sqrt(0.75) if hexagonal else 1), np.zeros(cells.shape)
-        won = cells[..., -1] > 0
-        lines, places = np.flatnonzero(won.any(axis=1)), np.flatnonzero(won.any(axis=0))
+        won: Any = cells[..., -1] > 0
+        lines, places = won.any(axis=1).nonzero()[0], won.any(axis=0).nonzero()[0]
         period = 1 + hexagonal  # there, every other line is shifted by half a step
         for ours, theirs in product(range(period), repeat=2):
             some = lines[lines % period == theirs]
-            sums = np.tensordot(down[ours::period, some], cells[some[:, None], places], 1)
+            winners = cells.take(some, axis=0).take(places, axis=1)
+            sums = down[ours::period, some] @ winners.reshape(len(some), len(places) * depth)
+            sums = sums.reshape(len(sums), len(places), depth)
             out[ours::period] += weights(n_across, 1, (ours - theirs) / 2)[:, places] @ sums
         return out.reshape(totals.shape)
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from fastfs._core.params import check_params, one_of
-from fastfs._core.table import Table, column_names, is_frame, is_ready, read_table
+from fastfs._core.table import Table, is_ready, read_table
 from fastfs._core.threads import Workers
 from fastfs._engines.moments import table_moments
 from fastfs._engines.origin import moved_to
@@ -27,13 +27,14 @@ def _numbers(X: Any) -> Table:
 
 def _read_points(x: Any, points: Any) -> tuple[Table, Table]:
     queries, members = (
-        _numbers(np.reshape(np.asarray(v), (1, -1)) if np.ndim(v) == 1 else v) for v in (x, points)
+        _numbers(np.asarray(v).reshape(1, -1) if np.ndim(v) == 1 else v) for v in (x, points)
     )
     if queries.shape[1] != members.shape[1]:
         raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
-    names = x.index.tolist() if is_pandas_like_series(x) else column_names(x)
+    plain = isinstance(x, np.ndarray)
+    names = x.index.tolist() if not plain and is_pandas_like_series(x) else queries.names
     labelled = names is not None and names != list(range(queries.shape[1]))
-    if labelled and is_frame(points) and names != column_names(points):
+    if labelled and members.names not in (None, names):
         raise ValueError("x and points must have the same column names, in the same order.")
     return queries, members
 

@@ -30,7 +30,7 @@ def near(*edges):
 def test_cross_products(dtype, n, p, layout, seed):
     rng = np.random.default_rng(seed)
     B, shifts = layout(rng.normal(size=(n, p))), rng.normal(size=n)
-    found = Products(p, dtype).add(B, Workers(), shifts).add(B, Workers()).matrix()
+    found = Products(p, dtype).add(B, Workers(), shifts).add(B, Workers()).matrix(Workers())
     shifted = B - shifts[:, None]
     assert_allclose(found, shifted.T @ shifted + B.T @ B, atol=50 * n * np.finfo(dtype).eps)
 
