@@ -268,6 +268,12 @@ def _plain_numbers(X: Any) -> Any:
     return frame.to_numpy() if numeric else None
 
 
+def as_ready(X: Any) -> Any:
+    """X's numbers, if they take no reading or checking before a kernel, and else None."""
+    values = _plain_numbers(X) if is_frame(X) else X
+    return values if is_ready(values) else None
+
+
 def read_series(series: Any) -> tuple[np.ndarray, bool]:
     """Return the cells of a frame's column, and whether it is categorical."""
     series = nw.from_native(series, series_only=True)

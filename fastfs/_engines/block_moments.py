@@ -7,7 +7,7 @@ import numpy as np
 from fastfs._core.arrays import aligned, read_only
 from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.products import Products
+from fastfs._engines.products import Products, write_packed
 from fastfs._kernels.filling import combine_rows
 from fastfs._kernels.moments import Running, Source, add_rows, settle, write_products
 from fastfs._kernels.products import DEPTH
@@ -96,12 +96,14 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
         workers.run(write, spans(len(out), len(out) * _TASK_COST / cost), cost)
         return out
     for code, matrix in enumerate(out):
-        rows, total = np.flatnonzero((codes == code) | (not own)), Products(p)
-        total.add_packed(
-            len(rows), lambda some, chunks: add_rows(source, rows[some], running, chunks), workers
+        rows = np.flatnonzero((codes == code) | (not own))
+        write_packed(
+            len(rows),
+            lambda some, chunks: add_rows(source, rows[some], running, chunks),
+            lambda: own * running.sums[code] / np.sqrt(running.weights[code] or 1),
+            workers,
+            matrix,
         )
-        offset = running.sums[code] / np.sqrt(running.weights[code] or 1) if own else None
-        total.matrix(workers, matrix, offset)
     return out
 
 

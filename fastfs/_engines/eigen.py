@@ -13,7 +13,7 @@ from fastfs._kernels.bisection import bisect_top
 from fastfs._kernels.lanczos import extend
 
 _MAX_RESTARTS = 300
-CACHED = 700  # up to this size, a matrix's products are limited by arithmetic and not by memory
+SMALL = 500  # the largest matrix that BLAS multiplies by four vectors without copying it
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -38,14 +38,9 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
     def multiply(V: np.ndarray) -> np.ndarray:
         return (V.T.astype(A.dtype, copy=False) @ A).T
 
-    if 200 < n <= CACHED and k <= n / 30:
-        width = 4 if n <= 500 else 2  # BLAS would copy A for a larger product
-        with serial_blas():
-            found = _lanczos(multiply, n, k, tol, _Plan(width, min(2 * n // 3, 240), 0, 3))
-        # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
-        gaps = found.values[:-width] - found.values[width - 1 : -1]
-        if found.converged and (gaps > 1e4 * found.allowed[: len(gaps)]).all():
-            return found.values, found.vectors
+    width = min(4 * SMALL**2 // n**2, 4)
+    if width > 1 and (found := top_by_few_products(multiply, n, k, tol, width & ~1)):
+        return found
     if not prefers_dense(n, k):
         return top_by_products(multiply, n, k, tol)
     return dense_eigenpairs(A, k)
@@ -106,6 +101,26 @@ class _TestSchedule:
         pace = max((self.last_digits - digits) / (step - self.last_step), 0.5)
         self.due = step + int(digits / pace / 2) * (step > 2) + self.cost
         self.last_step, self.last_digits = step, digits
+
+
+def top_by_few_products(
+    multiply: Callable[[np.ndarray], np.ndarray], n: int, k: int, tol: float, width: int = 4
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """A narrow block, which is quicker where arithmetic limits the products. It may give up."""
+    if n <= 200 or k > min(n * n / 12_000, 24):
+        return None
+    # A small matrix is better factorised than restarted.
+    plan = (
+        _Plan(width, min(2 * n // 3, 240), 0, 3)
+        if n <= SMALL
+        else _Plan(width, 160, 30, 3 if n < 2 * SMALL else 1)
+    )
+    with serial_blas():
+        found = _lanczos(multiply, n, k, tol, plan)
+    # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
+    gaps = found.values[:-width] - found.values[width - 1 : -1]
+    sure = found.converged and (gaps > 1e4 * found.allowed[: len(gaps)]).all()
+    return (found.values, found.vectors) if sure else None
 
 
 def top_by_products(

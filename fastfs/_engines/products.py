@@ -18,28 +18,41 @@ from fastfs._kernels.products import (
 
 _PACKED_CELLS = 1 << 20
 LEAST_PACKED = 1e7  # multiply-adds; fewer do not repay the packing
+Packer = Callable[[slice, np.ndarray], Any]
 
 
-class Products:
-    """A running sum over blocks of rows with p columns."""
+def _most_rows(p: int) -> int:
+    return DEPTH * max(_PACKED_CELLS // (DEPTH * p), 4)
+
+
+class Panels:
+    """The layout in which the kernels take rows of p columns, and give their products."""
 
     def __init__(self, p: int, dtype: Any = np.float64) -> None:
         self.p, self.lanes = p, REGISTER_BYTES // np.dtype(dtype).itemsize
         self.n_cached = max(512 // max(p, 1), 1)  # chunks that fit in the cache together
         self.n_panels = -(-p // self.lanes)
-        shape = -(-self.n_panels // GROUP), self.n_panels * self.lanes, GROUP * self.lanes
-        self.lower = aligned(shape, dtype)
+        self.dtype, self.n_groups = dtype, -(-self.n_panels // GROUP)
+
+    def blank_groups(self, count: int) -> np.ndarray:
+        return aligned((count, self.n_panels * self.lanes, GROUP * self.lanes), self.dtype)
 
     def blank_chunks(self, n_rows: int) -> np.ndarray:
         shape = -(-n_rows // DEPTH), self.n_panels, DEPTH + 1, self.lanes
-        return aligned(shape, self.lower.dtype, zeroed=False)
+        return aligned(shape, self.dtype, zeroed=False)
 
-    def add_packed(
-        self, n_rows: int, pack: Callable[[slice, np.ndarray], Any], workers: Workers
-    ) -> None:
+
+class Products(Panels):
+    """A running sum over blocks of rows."""
+
+    def __init__(self, p: int, dtype: Any = np.float64) -> None:
+        super().__init__(p, dtype)
+        self.lower = self.blank_groups(self.n_groups)
+
+    def add_packed(self, n_rows: int, pack: Packer, workers: Workers) -> None:
         """``pack(rows, chunks)`` supplies the rows. Threads share the columns of the one sum."""
         few = self.p <= 1024 and not workers.would_share(n_rows * self.p**2 / 100)  # stay in cache
-        height = DEPTH * (self.n_cached if few else max(_PACKED_CELLS // (DEPTH * self.p), 4))
+        height = DEPTH * self.n_cached if few else _most_rows(self.p)
         chunks, n_groups = self.blank_chunks(min(n_rows, height)), len(self.lower)
         for rows in spans(n_rows, height):
             pack(rows, chunks)
@@ -78,6 +91,31 @@ class Products:
             out.size,
         )
         return out
+
+
+def write_packed(
+    n_rows: int, pack: Packer, less: Callable[[], np.ndarray], workers: Workers, out: np.ndarray
+) -> None:
+    """As ``add_packed`` and then ``matrix``. ``less`` is called once the rows are packed."""
+    p = len(out)
+    if n_rows > _most_rows(p):
+        total = Products(p)
+        total.add_packed(n_rows, pack, workers)
+        total.matrix(workers, out, less())
+        return
+    # With all the rows at hand, each group of columns goes from the cache straight to ``out``.
+    panels = Panels(p)
+    pack(slice(0, n_rows), chunks := panels.blank_chunks(n_rows))
+    offsets, cost = less(), p * p * (1 + n_rows / (16 * panels.lanes))
+
+    def write(some: slice) -> None:
+        strip = panels.blank_groups(1)
+        for group in range(some.start, some.stop):
+            strip[0, group * strip.shape[2] :] = 0
+            add_products(chunks, n_rows, p, (group, group + 1), strip)
+            mirror(strip, offsets, (group, group + 1), out)
+
+    workers.run(write, spans(panels.n_groups, panels.n_groups / min(1 + cost / 2e5, 16)), cost)
 
 
 def cross_products(B: np.ndarray, workers: Workers) -> np.ndarray:

@@ -8,10 +8,18 @@ import numpy as np
 from fastfs._core.arrays import aligned
 from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
-from fastfs._engines.eigen import CACHED, prefers_dense, top_by_products, top_eigenpairs
+from fastfs._engines.eigen import (
+    SMALL,
+    prefers_dense,
+    top_by_few_products,
+    top_by_products,
+    top_eigenpairs,
+)
 from fastfs._kernels.simd import WIDTH
-from fastfs._kernels.symmetric import add_strip_products
+from fastfs._kernels.symmetric import GROUP, add_strip_products
 
+_FEW_BEST = 3500  # beyond, memory limits a product, and a wider block costs no more
+_ALWAYS_KEPT = 1500  # 10 MB
 _SIDE = 256  # a tile stays in the cache from its making to its product
 
 
@@ -34,10 +42,6 @@ class Spectrum(NamedTuple):
         """P such that (a new row of the matrix - means) @ P is its position."""
         roots = np.sqrt(np.where(self.real, self.values, np.inf))
         return (self.vectors - self.vectors.mean(axis=0)) / roots
-
-
-def _means(V: np.ndarray) -> np.ndarray:
-    return np.einsum("ij->j", V) / len(V)  # NumPy's own mean is slow down a few columns
 
 
 def _finite(means: np.ndarray) -> np.ndarray:
@@ -73,24 +77,25 @@ class _Tiled:
                 kept[t, : tile.size] = tile
 
     def times(self, V: np.ndarray) -> np.ndarray:
-        n, k = V.shape
-        width, height = k + -k % WIDTH, n + -n % 4
-        padded, total = aligned((height, width), float), np.zeros((height, width))
-        padded[:n, :k] = V
+        """``V @ A``, for vectors as rows."""
+        k, n = V.shape
+        height, width = k + -k % GROUP, n + -n % WIDTH
+        total = np.zeros((height, width))
 
         def one_strip(i: int) -> np.ndarray:
             top = self.strips[i].start
-            out = aligned((height - top, width), float)
-            self._add_strip(i, padded[top:], out)
+            padded, out = aligned((2, height, width - top), float)
+            padded[:k, : n - top] = V[:, top:]
+            self._add_strip(i, padded, out)
             return out
 
         def fold(part: np.ndarray) -> None:
-            total[height - len(part) :] += part
+            total[:, width - part.shape[1] :] += part
 
-        cost = n * n * (width / 30 if self.stored else 1)
+        cost = n * n * (height / 30 if self.stored else 1)
         self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.stored)
         self.stored = self.keep
-        return total[:n, :k]
+        return total[:k, :n]
 
 
 def centred_spectrum(
@@ -103,9 +108,12 @@ def centred_spectrum(
     tol: float = 1e-10,
 ) -> Spectrum:
     """Of ``factor`` * A, with ``block(i, j)`` = A[i, j]. ``keep`` stores the upper blocks."""
-    if prefers_dense(n, k, CACHED):
+    keep = keep or n <= _ALWAYS_KEPT
+    if prefers_dense(n, k, SMALL):
         with threads_to_factorise(n):
-            A = np.multiply(factor, block(slice(0, n), slice(0, n)), dtype=float)
+            A = np.require(block(slice(0, n), slice(0, n)), float, ["C", "O"])  # copies only a view
+            if factor != 1:
+                A *= factor
             means = _finite(A.mean(axis=0))
             A -= means
             A -= (means - means.mean())[:, None]
@@ -114,13 +122,16 @@ def centred_spectrum(
     found: list[np.ndarray] = []
 
     def centred_times(V: np.ndarray) -> np.ndarray:
-        V = V - _means(V)
-        if not found:  # the means ride along with the first product
-            product = factor * matrix.times(np.column_stack([V, np.full(n, 1 / n)]))
-            found.append(_finite(product[:, -1].copy()))
-            return product[:, :-1] - _means(product[:, :-1])
-        product = factor * matrix.times(V)
-        return product - _means(product)
+        rows = V.T - V.T.sum(axis=1, keepdims=True) / n
+        if found:
+            product = matrix.times(rows)
+        else:  # the means ride along with the first product
+            product = matrix.times(np.vstack([rows, np.full(n, 1 / n)]))
+            found.append(_finite(factor * product[-1]))
+            product = product[:-1]
+        return factor * (product - product.sum(axis=1, keepdims=True) / n).T
 
     with serial_blas():
-        return Spectrum(*top_by_products(centred_times, n, k, max(tol, 1e-8)), found[0])
+        tol = max(tol, 1e-8)
+        pairs = top_by_few_products(centred_times, n, k, tol) if keep and n <= _FEW_BEST else None
+        return Spectrum(*(pairs or top_by_products(centred_times, n, k, tol)), found[0])

@@ -83,7 +83,7 @@ def _add_tile(
         )
         upper = _add_four(upper, panels, own + row, others)
         lower = _add_four(lower, panels, own + row + 4, others)
-    at = j * products.shape[1] + i * GROUP * lanes
+    at = i * GROUP * lanes
     _store_four(upper, products, at, lanes, n_panels)
     if _TILE_ROWS == 8:
         _store_four(lower, products, at + 4 * GROUP * lanes, lanes, n_panels)
@@ -95,21 +95,23 @@ def add_panel_products(
 ) -> None:
     """Add to a range of groups of the lower triangle, held as (group, row, column in the group).
 
+    Where ``products`` has room for one group only, that stands for whichever is asked for.
     The bytes of X at the offsets ``ahead`` are fetched meanwhile, so that no time goes on waiting.
     """
     lanes = panels.shape[2]
     fetched, each = 0, len(ahead) * 2 * GROUP * lanes * _TILE_ROWS // (p * p) + 1
     for j in range(groups[0] * GROUP * lanes, min(groups[1] * GROUP * lanes, p), GROUP * lanes):
+        strip = products[j // (GROUP * lanes) % len(products)]
         for i in range(j, p, _TILE_ROWS):
             for offset in ahead[fetched : fetched + each]:
                 prefetch(X, offset)
             fetched += each
             if i < j + lanes:  # beside the diagonal, fewer panels are needed
-                _add_tile(panels, n_rows, i, j, 1, products)
+                _add_tile(panels, n_rows, i, j, 1, strip)
             elif i < j + 2 * lanes:
-                _add_tile(panels, n_rows, i, j, 2, products)
+                _add_tile(panels, n_rows, i, j, 2, strip)
             else:
-                _add_tile(panels, n_rows, i, j, GROUP, products)
+                _add_tile(panels, n_rows, i, j, GROUP, strip)
 
 
 @kernel
@@ -147,7 +149,7 @@ def mirror(lower: np.ndarray, less: np.ndarray, groups: Any, out: np.ndarray) ->
     """Write a range of the lower triangle's groups to both sides of ``out``, minus less less'."""
     p, width = len(out), lower.shape[2]
     for left in range(groups[0] * width, groups[1] * width, width):
-        group, count = lower[left // width], min(width, p - left)
+        group, count = lower[left // width % len(lower)], min(width, p - left)
         theirs = less[left:]
         for top in range(left, p, 64):
             bottom = min(top + 64, p)

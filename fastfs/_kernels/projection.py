@@ -78,7 +78,7 @@ def project_rows(
 
 
 @inline
-def _add_times_four(sums: Any, cells: Any, factors: Any) -> Any:
+def add_times_four(sums: Any, cells: Any, factors: Any) -> Any:
     return (
         add(sums[0], mul(cells, factors[0])),
         add(sums[1], mul(cells, factors[1])),
@@ -97,10 +97,10 @@ def _step(X: Any, rows: Any, j: int, spare: Any, centre: Any, VT: Any, at: Any, 
         load(VT, at[3] + j, WIDTH),
     )
     return (
-        _add_times_four(sums[0], sub(load_row(X, rows[0], j, WIDTH, spare), shift), factors),
-        _add_times_four(sums[1], sub(load_row(X, rows[1], j, WIDTH, spare), shift), factors),
-        _add_times_four(sums[2], sub(load_row(X, rows[2], j, WIDTH, spare), shift), factors),
-        _add_times_four(sums[3], sub(load_row(X, rows[3], j, WIDTH, spare), shift), factors),
+        add_times_four(sums[0], sub(load_row(X, rows[0], j, WIDTH, spare), shift), factors),
+        add_times_four(sums[1], sub(load_row(X, rows[1], j, WIDTH, spare), shift), factors),
+        add_times_four(sums[2], sub(load_row(X, rows[2], j, WIDTH, spare), shift), factors),
+        add_times_four(sums[3], sub(load_row(X, rows[3], j, WIDTH, spare), shift), factors),
     )
 
 

@@ -5,7 +5,23 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.simd import WIDTH, add, item, load, mul, splat, store
+from fastfs._kernels.projection import add_times_four
+from fastfs._kernels.simd import (
+    WIDTH,
+    item,
+    lane_numbers,
+    less,
+    load,
+    load_row,
+    prefetch,
+    splat,
+    store,
+    total,
+    where,
+)
+
+GROUP = 4  # vectors that are multiplied at once
+_LEAD = 8192  # bytes
 
 
 @kernel
@@ -21,45 +37,79 @@ def distances_from_products(
 
 
 @inline
-def _add_tile(
-    A: Any, shape: Any, own: Any, other: Any, own_out: Any, other_out: Any, both: bool
-) -> None:
-    """``own_out += A @ other`` and, if ``both``, ``other_out += A.T @ own``, in one read of A."""
-    (n_rows, n_columns), k = shape, own.shape[1]
-    for i in range(0, n_rows, 4):
-        r0, r1 = i * n_columns, min(i + 1, n_rows - 1) * n_columns
-        r2, r3 = min(i + 2, n_rows - 1) * n_columns, min(i + 3, n_rows - 1) * n_columns
-        for first in range(0, k, WIDTH):
-            at = i * k + first
-            u0, u1 = load(own, at, WIDTH), load(own, at + k, WIDTH)
-            u2, u3 = load(own, at + 2 * k, WIDTH), load(own, at + 3 * k, WIDTH)
-            s0 = s1 = s2 = s3 = splat(0.0, WIDTH)
-            for j in range(n_columns):
-                v = load(other, j * k + first, WIDTH)
-                a0, a1 = splat(item(A, r0 + j), WIDTH), splat(item(A, r1 + j), WIDTH)
-                a2, a3 = splat(item(A, r2 + j), WIDTH), splat(item(A, r3 + j), WIDTH)
-                s0, s1 = add(s0, mul(a0, v)), add(s1, mul(a1, v))
-                s2, s3 = add(s2, mul(a2, v)), add(s3, mul(a3, v))
-                if both:
-                    total = add(
-                        add(load(other_out, j * k + first, WIDTH), mul(a0, u0)), mul(a1, u1)
-                    )
-                    store(other_out, j * k + first, add(add(total, mul(a2, u2)), mul(a3, u3)))
-            for total in (s0, s1, s2, s3):
-                store(own_out, at, add(load(own_out, at, WIDTH), total))
-                at += k
+def _four(V: Any, at: int, like: Any) -> Any:
+    step = V.shape[1]
+    return (
+        load(V, at, like),
+        load(V, at + step, like),
+        load(V, at + 2 * step, like),
+        load(V, at + 3 * step, like),
+    )
+
+
+@inline
+def _four_factors(V: Any, at: int, like: Any) -> Any:
+    step = V.shape[1]
+    return (
+        splat(item(V, at), like),
+        splat(item(V, at + step), like),
+        splat(item(V, at + 2 * step), like),
+        splat(item(V, at + 3 * step), like),
+    )
+
+
+@inline
+def _step(a: Any, b: Any, V: Any, out: Any, at: int, own: Any, sums: Any, both: bool) -> Any:
+    """Cells of two rows meet four vectors, and so do their mirror images if ``both``."""
+    if both:
+        mirrored = add_times_four(add_times_four(_four(out, at, a), a, own[0]), b, own[1])
+        for c in range(GROUP):
+            store(out, at + c * out.shape[1], mirrored[c])
+    other = _four(V, at, a)
+    return add_times_four(sums[0], a, other), add_times_four(sums[1], b, other)
+
+
+@inline
+def _add_tile(A: Any, shape: Any, left: int, V: Any, out: Any) -> None:
+    """The tile is the first row of A."""
+    (n_rows, n_columns), zero, step, both = shape, splat(0.0, WIDTH), V.shape[1], left > 0
+    whole, blank = n_columns - n_columns % WIDTH, (zero, zero, zero, zero)
+    inside = less(lane_numbers(zero), splat(np.int32(n_columns - whole), zero))
+    # The first group reads the tile, so the fetching runs ahead by what the others' time allows.
+    pace = 16 * WIDTH * GROUP // len(V)
+    ahead = _LEAD + 8 * A.shape[1] * (len(V) - GROUP) // len(V)
+    for first in range(0, len(V), GROUP):
+        at = first * step
+        for i in range(0, n_rows, 2):
+            # Past the last row, V is 0 and ``out`` is never read.
+            upper, lower = i * n_columns, min(i + 1, n_rows - 1) * n_columns
+            own = _four_factors(V, at + i, zero), _four_factors(V, at + i + 1, zero)
+            sums = blank, blank
+            for j in range(0, whole, WIDTH):
+                prefetch(A, ahead)
+                prefetch(A, ahead + pace // 2)
+                ahead += pace
+                a, b = load(A, upper + j, zero), load(A, lower + j, zero)
+                sums = _step(a, b, V, out, at + left + j, own, sums, both)
+            if whole < n_columns:
+                a = where(inside, load_row(A, 0, upper + whole, zero, 0.0), zero)
+                b = where(inside, load_row(A, 0, lower + whole, zero, 0.0), zero)
+                sums = _step(a, b, V, out, at + left + whole, own, sums, both)
+            for c in range(GROUP):
+                out[first + c, i] += total(sums[0][c])
+                out[first + c, i + 1] += total(sums[1][c])
 
 
 @kernel
 def add_strip_products(tiles: Any, side: int, left: int, n: int, V: Any, out: Any) -> None:
-    """Add to ``out = A @ V`` the part of some tiles in A's first strip, and of their mirror images.
+    """Add to ``out = V @ A`` the part of some tiles in A's first strip, and of their mirror images.
 
-    A is n x n. The tiles are flat, and start at column ``left``. The width of V is a multiple of
-    WIDTH, and it is padded with zeros to a multiple of 4 rows.
+    A is n x n. The tiles are flat, and start at column ``left``. V has a multiple of GROUP rows,
+    and each is padded with zeros to whole registers.
     """
     for t in range(len(tiles)):
         j = left + t * side
-        _add_tile(tiles[t], (min(side, n), min(side, n - j)), V, V[j:], out, out[j:], j > 0)
+        _add_tile(tiles[t:], (min(side, n), min(side, n - j)), j, V, out)
 
 
 @kernel

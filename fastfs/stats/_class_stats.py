@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core.estimator import Estimator
-from fastfs._core.params import one_of
-from fastfs._core.table import Table
+from fastfs._core.params import check_params, one_of
+from fastfs._core.table import Table, read_table
 from fastfs._core.target import read_target, read_weights
+from fastfs._core.threads import Workers
 from fastfs._engines.moments import Moments, table_moments
 
 
@@ -58,14 +59,18 @@ class ClassStats(Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Measure X. Without y, all rows are one class."""
-        self.classes_, self._moments = self._measure(self._start_fit(X, 1), y, sample_weight)
+        table = self._start_fit(X, 1)
+        self.classes_, self._moments = _measure(
+            table, y, sample_weight, self.covariance, self._workers
+        )
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows. They may lack a class, or bring a new one."""
         if not self.__sklearn_is_fitted__():
             return self.fit(X, y, sample_weight)
-        more = self._measure(self._read(self._new_rows(X)), y, sample_weight)
+        table = self._read(self._new_rows(X))
+        more = _measure(table, y, sample_weight, self.covariance, self._workers)
         self.classes_, self._moments = merge_classes((self.classes_, self._moments), more)
         return self
 
@@ -80,11 +85,6 @@ class ClassStats(Estimator):
         parts = (self.classes_, self._moments), (other.classes_, other._moments)
         merged.classes_, merged._moments = merge_classes(*parts)
         return merged
-
-    def _measure(self, table: Table, y: Any, sample_weight: Any) -> tuple[np.ndarray, Moments]:
-        weights = read_weights(sample_weight, table.shape[0])
-        classes, codes = read_classes(y, table.shape[0])
-        return classes, table_moments(table, self.covariance, self._workers, codes, weights)
 
     @property
     def counts_(self) -> np.ndarray:
@@ -119,6 +119,14 @@ class ClassStats(Estimator):
         if self._moments.kind == "pooled":
             raise AttributeError("covariances_ is not kept with covariance='pooled'.")
         return self._moments.covariances
+
+
+def _measure(
+    table: Table, y: Any, sample_weight: Any, kind: str, workers: Workers
+) -> tuple[np.ndarray, Moments]:
+    weights = read_weights(sample_weight, table.shape[0])
+    classes, codes = read_classes(y, table.shape[0])
+    return classes, table_moments(table, kind, workers, codes, weights)
 
 
 def read_classes(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray | None]:
@@ -175,7 +183,10 @@ def scatter_matrices(
     >>> scatter.within.round(6).item(), scatter.between.round(6).item()
     (1.0, 25.0)
     """
-    found = ClassStats("pooled", n_jobs=n_jobs).fit(X, y, sample_weight)._moments
+    check_params({"n_jobs": n_jobs})
+    table = read_table(X, chunked=True)
+    table.require_numbers()
+    _, found = _measure(table, y, sample_weight, "pooled", Workers(n_jobs))
     within, between = found.squares, found.between
     within /= found.total
     return Scatter(within, between, within + between)

@@ -9,7 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
 from fastfs._core.params import check_params, one_of
-from fastfs._core.table import Table, is_ready, read_table
+from fastfs._core.table import Table, as_ready, is_ready, read_table
 from fastfs._core.threads import Workers
 from fastfs._engines.moments import table_moments
 from fastfs._engines.origin import moved_to
@@ -31,8 +31,7 @@ def _read_points(x: Any, points: Any) -> tuple[Table, Table]:
     )
     if queries.shape[1] != members.shape[1]:
         raise ValueError(f"x has {queries.shape[1]} columns, but points has {members.shape[1]}.")
-    plain = isinstance(x, np.ndarray)
-    names = x.index.tolist() if not plain and is_pandas_like_series(x) else queries.names
+    names = x.index.tolist() if is_pandas_like_series(x) else queries.names
     labelled = names is not None and names != list(range(queries.shape[1]))
     if labelled and members.names not in (None, names):
         raise ValueError("x and points must have the same column names, in the same order.")
@@ -61,8 +60,9 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     """
     single = np.ndim(x) == 1
     if single and not sparse.issparse(x):
-        ready = is_ready(x, 1) and is_ready(points) and len(x) == points.shape[1]
-        row, rows = (x, points) if ready else (table.values for table in _read_points(x, points))
+        row, rows = x, as_ready(points) if is_ready(x, 1) else None
+        if rows is None or len(x) != rows.shape[1]:
+            row, rows = (table.values for table in _read_points(x, points))
         distance = math.sqrt(squares_about(rows, row.ravel()) / rows.shape[0])
         if math.isfinite(distance):  # else the general route names the column at fault
             return distance
