@@ -22,10 +22,10 @@ def first_copies(space: Space, groups: np.ndarray, most: int) -> np.ndarray | No
 
     As ties go to the lower index, the others are no row's nearest.
     """
-    n = space.n_rows
+    n = len(groups)  # a shortlist's space has further rows, which only set its ranges
     if not isinstance(space, DenseSpace) or n < max(_LEAST_ROWS, 2 * most):
         return None
-    parts = [part for part in (space.values, *(c.values for c in space.codes)) if part.size]
+    parts = [part[:n] for part in (space.values, *(c.values for c in space.codes)) if part.size]
     if not 0 < sum(part.shape[1] for part in parts) <= _MOST_COLUMNS:
         return None
     sample = _whole(_bytes_of([part[:: math.isqrt(n) // 2] for part in parts]))

@@ -38,8 +38,8 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
     def multiply(V: np.ndarray) -> np.ndarray:
         return (V.T.astype(A.dtype, copy=False) @ A).T
 
-    width = min(4 * SMALL**2 // n**2, 4)
-    if width > 1 and (found := top_by_few_products(multiply, n, k, tol, width & ~1)):
+    width = 4 if n <= SMALL else 2
+    if n <= 1.4 * SMALL and (found := top_by_few_products(multiply, n, k, tol, width)):
         return found
     if not prefers_dense(n, k):
         return top_by_products(multiply, n, k, tol)
@@ -109,12 +109,10 @@ def top_by_few_products(
     """A narrow block, which is quicker where arithmetic limits the products. It may give up."""
     if n <= 200 or k > min(n * n / 12_000, 24):
         return None
-    # A small matrix is better factorised than restarted.
-    plan = (
-        _Plan(width, min(2 * n // 3, 240), 0, 3)
-        if n <= SMALL
-        else _Plan(width, 160, 30, 3 if n < 2 * SMALL else 1)
-    )
+    if n <= SMALL:  # better factorised than restarted
+        plan = _Plan(width, capacity=min(2 * n // 3, 240), restarts=0, test_cost=3)
+    else:
+        plan = _Plan(width, capacity=160, restarts=30, test_cost=3 if n < 2 * SMALL else 1)
     with serial_blas():
         found = _lanczos(multiply, n, k, tol, plan)
     # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
@@ -145,7 +143,7 @@ def top_by_products(
         A = multiply(np.eye(n))
         values, vectors = np.linalg.eigh((A + A.T) / 2)
         return values[: -k - 1 : -1], fix_signs(vectors[:, : -k - 1 : -1].copy())
-    found = _lanczos(multiply, n, k, tol, _Plan(width, capacity, _MAX_RESTARTS, 0), start)
+    found = _lanczos(multiply, n, k, tol, _Plan(width, capacity, _MAX_RESTARTS, test_cost=0), start)
     if not found.converged:
         message = (
             f"The eigensolver stopped with a residual of {tol * found.excess:.1e} times its "

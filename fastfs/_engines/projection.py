@@ -22,12 +22,14 @@ def project(
     if mild:
         shift = plus if mean is None else plus - mean @ directions
         out = _uncentred(X, directions, shift, dtype, workers)
+    elif not mean.any():  # nothing to take off, but the sums may cancel, and so need float64
+        out = _uncentred(X, directions, plus, np.float64, workers)
     if out is None:
         centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
         out = add_to_rows(Centred(X, centres, workers).times(directions, dtype), plus)
     if not surely_finite(out):  # any gap in a row spoils all its outputs
         table.require_finite()
-    return out
+    return out.astype(dtype, copy=False)
 
 
 def _uncentred(X: Any, V: np.ndarray, shift: Any, dtype: Any, workers: Workers) -> Any:

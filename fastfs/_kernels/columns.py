@@ -29,9 +29,8 @@ def update_ranges(X: np.ndarray, ranges: np.ndarray) -> None:
             low, high = load(ranges, j, WIDTH), load(ranges, step + j, WIDTH)
             n_missing = load(ranges, 2 * step + j, WIDTH)
             for i in range(top, min(top + _ROWS, n)):
-                cells = load_row(
-                    X, i, j, low, 0.0
-                )  # lanes past the row's end land in the spare places
+                # Lanes past the row's end land in the spare places.
+                cells = load_row(X, i, j, low, 0.0)
                 low, high = minimum(cells, low), maximum(cells, high)
                 n_missing = where(equal(cells, cells), n_missing, add(n_missing, one))
             store(ranges, j, low)

@@ -228,7 +228,9 @@ def item(_: Any, array: Any, index: Any) -> Any:
 def splat(_: Any, value: Any, count: Any) -> Any:
     """A vector with ``value`` in every lane."""
     vector = Vector(types.unliteral(value), _length(count))
-    return vector(vector.dtype, count), lambda c, ir, s, args: _spread(ir, args[0], vector.count)
+    return vector(vector.dtype, count), lambda c, builder, s, a: _spread(
+        builder, a[0], vector.count
+    )
 
 
 @_operation

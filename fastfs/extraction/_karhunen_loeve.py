@@ -90,7 +90,7 @@ class KarhunenLoeve(LinearExtractor):
         )
         found = table_moments(table, "pooled" if p <= n else "diagonal", self._workers, codes)
         self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
-        self._mild = found.mild or not self.mean_.any()
+        self._mild = found.mild
         offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
         energy = (found.within.trace() if p <= n else found.within.sum()) + np.vdot(
             offsets, offsets

@@ -60,8 +60,8 @@ def point_to_set_distance(x: Any, points: Any) -> Any:
     """
     single = np.ndim(x) == 1
     if single and not sparse.issparse(x):
-        row, rows = x, as_ready(points) if is_ready(x, 1) else None
-        if rows is None or len(x) != rows.shape[1]:
+        row, rows = x, as_ready(points)
+        if rows is None or not is_ready(x, 1) or len(x) != rows.shape[1]:
             row, rows = (table.values for table in _read_points(x, points))
         distance = math.sqrt(squares_about(rows, row.ravel()) / rows.shape[0])
         if math.isfinite(distance):  # else the general route names the column at fault

@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from fastfs._core.threads import Workers
 from fastfs._engines.eigen import top_eigenpairs
+from fastfs._engines.symmetric import centred_spectrum
 
 SPECTRA = {
     "flat": lambda n: np.linspace(2, 1, n),
@@ -17,7 +19,7 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("n", [30, 120, 500])
+@pytest.mark.parametrize("n", [30, 120, 260, 500, 650, 750])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_top_eigenpairs(name, n, rng):
     spectrum, Q = SPECTRA[name](n), np.linalg.qr(rng.normal(size=(n, n)))[0]
@@ -46,3 +48,31 @@ def test_few_dense_pairs_among_ties_and_in_any_unit(unit, n, k, kind, seed):
     assert_allclose(values / unit, np.sort(spectrum)[::-1][:k], atol=1e-13)
     assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
     assert_allclose(A @ vectors, vectors * (values / unit), atol=1e-12)
+
+
+@pytest.mark.parametrize("n", [330, 600, 800])
+@pytest.mark.parametrize("copies", [2, 4, 5, 7])
+@pytest.mark.parametrize("spread", [0, 1e-12, 1e-9, 1e-6])
+def test_more_copies_of_an_eigenvalue_than_a_narrow_block_can_find(n, copies, spread, rng):
+    spectrum = np.r_[9, 5 + spread * np.arange(copies)[::-1], 3 * 0.7 ** np.arange(n - copies - 2)]
+    Q = np.linalg.qr(np.column_stack([np.ones(n), rng.normal(size=(n, n - 1))]))[0][:, 1:]
+    A = Q * spectrum @ Q.T
+    assert_allclose(top_eigenpairs(A, 8)[0], spectrum[:8], rtol=1e-9)
+    found = centred_spectrum(lambda i, j: A[i, j], n, 8, Workers(), True)
+    assert_allclose(found.values, spectrum[:8], rtol=1e-8)
+
+
+@pytest.mark.parametrize("n", [300, 800])
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_products_in_any_unit(n, unit, rng):
+    A = np.cov(rng.normal(size=(n, 40)))
+    assert_allclose(top_eigenpairs(unit * A, 3)[0] / unit, np.linalg.eigvalsh(A)[:-4:-1])
+
+
+@given(n=st.integers(60, 200), k=st.integers(1, 9), link=st.sampled_from([1, 1e-3, 1e-9]))
+def test_bands_whose_eigenvalues_come_in_close_pairs(n, k, link):
+    A = np.diag(abs(np.arange(n) - (n - 1) / 2)) + link * (np.eye(n, k=1) + np.eye(n, k=-1))
+    values, vectors = top_eigenpairs(A, k)  # Wilkinson's matrix
+    assert_allclose(values, np.linalg.eigvalsh(A)[::-1][:k], rtol=1e-14)
+    assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
+    assert_allclose(A @ vectors, vectors * values, atol=1e-11)

@@ -13,6 +13,7 @@ from fastfs import ReliefF
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers
 from fastfs._engines.filling import affine_rows, rescaled_columns, spread_columns
+from fastfs._engines.projection import project
 from tests.engines.test_products import LAYOUTS, SEEDS, near
 
 each_float = pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -36,6 +37,25 @@ def test_rescaled_columns(layout, n, p, every, seed):
     less, times, plus = rng.normal(size=(3, len(columns)))
     found = rescaled_columns(read_table(layout(X)), columns, less, times, plus, Workers())
     assert_allclose(found, (X[:, columns] - less) * times + plus, atol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize("layout", [*LAYOUTS, sparse.csr_array, sparse.csc_array])
+@given(near(2, 8, 128), near(2, 4, 8, 32), st.sampled_from([1, 100, 40_000]), SEEDS)
+def test_short_rows_are_projected(dtype, layout, p, k, n_cells, seed):
+    rng = np.random.default_rng(seed)
+    shape = n_cells // p + 1 + seed % 9, p
+    X = (rng.normal(0, 9, shape) * (rng.random(shape) < 1.5 / p)).astype(dtype)
+    mean, V, plus = rng.normal(size=p), rng.normal(size=(p, k)), rng.normal(size=k)
+    table = read_table(layout(X))
+    for mild in True, False:
+        found = project(table, mean, V, Workers(), mild, plus)
+        assert found.dtype == table.float_dtype and found.flags.c_contiguous
+        assert_allclose(found, (X - mean) @ V + plus, atol=500 * np.finfo(found.dtype).eps)
+    if dtype != np.int16:
+        X[seed % len(X), p // 2] = np.nan
+        with pytest.raises(ValueError, match=f"missing values .* column {p // 2}"):
+            project(read_table(layout(X)), mean, V, Workers(), True, plus)
 
 
 @pytest.mark.parametrize("dtype", [float, np.float32, np.int16, bool, object])

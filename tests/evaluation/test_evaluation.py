@@ -13,6 +13,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest
 from sklearn.manifold import trustworthiness
 from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -243,3 +244,18 @@ def test_embedding_quality_of_text_with_common_words_and_copies(commonest, rng):
     X = rng.random((600, 200)) * (rng.random((600, 200)) < np.geomspace(commonest, 0.05, 200))
     X[300:340], Z = X[:40], rng.normal(size=(600, 2))
     assert_allclose(embedding_quality(sparse.csr_array(X), Z)[:2], embedding_quality(X, Z)[:2])
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "scoring"),
+    [(2, "auto"), (2, "roc_auc"), (4, "auto"), (4, "neg_log_loss"), (4, "f1_macro"), (0, "auto")],
+)
+def test_the_default_neighbours_score_as_scikit_learns(n_classes, scoring, rng):
+    X, y = rng.normal(size=(700, 6)), rng.normal(size=700)
+    y = np.array(list("dbca"))[rng.integers(0, n_classes, 700)] if n_classes else y
+    theirs = KNeighborsClassifier() if n_classes else KNeighborsRegressor()
+    found, expected = (
+        dimension_curve(PCA(), X, y, [1, 3, 6], estimator, scoring=scoring, nested=False).scores
+        for estimator in (None, theirs)
+    )
+    assert_allclose(found, expected)

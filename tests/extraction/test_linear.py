@@ -235,3 +235,12 @@ def test_clustering_transform_minimises_the_within_class_distance(constraint, ro
         )
     tightest = ClusteringTransform(1, rotate=rotate).fit(X, y)
     assert_allclose(tightest.variances_, model.variances_.min())
+
+
+@pytest.mark.parametrize("p", [9, 200])
+def test_uncentred_float32_rows_far_from_zero_keep_their_later_components(p, rng):
+    X = (rng.normal(size=(5000, p)) + 1e5).astype(np.float32)
+    model = KarhunenLoeve(3, matrix="second_moment").fit(X)
+    found = model.transform(X)
+    assert found.dtype == np.float32
+    assert_allclose(found[:, 1:], X.astype(float) @ model.components_[1:].T, atol=1e-5)

@@ -10,11 +10,17 @@ from scipy import sparse
 from sklearn.base import clone
 
 from fastfs import SURF, MultiSURF, Relief, ReliefF, TuRF
+from fastfs._engines import pair_space
 from tests.reference import relief as reference
 
 MADELON = [28, 48, 64, 105, 128, 153, 241, 281, 318, 336]
 MADELON += [338, 378, 433, 442, 451, 453, 455, 472, 475, 493]
 FAMILY = [Relief, ReliefF, SURF, MultiSURF]
+
+
+@pytest.fixture(autouse=True)
+def sparse_kernels_on_small_tables(monkeypatch):
+    monkeypatch.setattr(pair_space, "_BLOCK_CELLS", 0)
 
 
 @st.composite

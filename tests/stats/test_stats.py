@@ -154,13 +154,19 @@ def test_one_point_to_a_set_at_every_edge(form, n, p):
     points = np.random.default_rng(p).integers(-999, 999, (n + 1, p)) * 1.0
     expected = np.sqrt(cdist(points[:1], points[1:], "sqeuclidean").mean())
     assert point_to_set_distance(form(points[0]), form(points[1:])) == pytest.approx(expected)
+    thinned = (points[1:] + 1e6) * (points[1:] > -900)
+    for compressed in sparse.csr_array(thinned), sparse.csc_matrix(thinned):
+        expected = np.sqrt(cdist(points[:1] + 1e6, thinned, "sqeuclidean").mean())
+        assert point_to_set_distance(points[0] + 1e6, compressed) == pytest.approx(expected, 1e-12)
     points[n, p // 2] = np.nan
     with pytest.raises(ValueError, match=f"missing values .* column {p // 2}"):
         point_to_set_distance(points[0], points[1:])
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(("n", "p", "n_classes"), [(24, 211, 3), (90, 731, 9), (900, 260, 7)])
+@pytest.mark.parametrize(
+    ("n", "p", "n_classes"), [(24, 211, 3), (90, 731, 9), (900, 260, 7), (400, 1031, 2)]
+)
 def test_weighted_matrices_of_short_and_of_many_classes(form, n, p, n_classes, rng):
     X, y = rng.integers(0, 64, (n, p)) / 8, rng.permutation(n) % n_classes
     X[:, 5], weights = 0.1, rng.integers(0, 4, n)

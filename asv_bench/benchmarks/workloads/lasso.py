@@ -137,6 +137,19 @@ def same_class(name, label, data, tolerance, **options):
     )
 
 
+def small_batches():
+    """Each is new: on one that is repeated, the CPU learns SciPy's branches by heart."""
+    rng = np.random.default_rng(0)
+    return (
+        [sparse.random_array((2246, 7), density=0.1, random_state=rng).tocsr() for _ in range(400)],
+    )
+
+
+def predictions(cls, batches):
+    model = cls(1e-4).fit(batches[0], batches[0] @ np.arange(7))
+    return [model.predict(X) for X in batches][-1]
+
+
 def logistic(label, data, alpha, solver):
     def peer(X, y):
         options = {
@@ -201,6 +214,15 @@ WORKLOADS = [
     single("Prostate_GE", GENES),
     single("BASEHOCK, sparse", TEXT),
     single("100 x 20", SMALL),
+    Workload(
+        "Lasso, predicting 400 batches of 2,246 x 7, sparse",
+        small_batches,
+        lambda batches: predictions(fastfs.Lasso, batches),
+        lambda found, batches: -np.mean((found - batches[-1] @ np.arange(7)) ** 2),
+        "scikit-learn",
+        lambda batches: predictions(linear_model.Lasso, batches),
+        agree_to(1e-4),
+    ),
     same_class("LassoCV", "100,000 x 300", TALL, 1e-3, **CV),
     same_class("LassoCV", "Prostate_GE", GENES, 1e-2, **CV),
     same_class("LassoCV", "BASEHOCK, sparse", TEXT, 1e-2, **CV),
