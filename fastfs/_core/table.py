@@ -112,13 +112,23 @@ def _any_in_column(test: np.ufunc, block: np.ndarray) -> np.ndarray:
     return test(block).any(axis=0)
 
 
-def is_ready(X: Any, ndim: int = 2) -> bool:
-    """Whether X is an array of numbers, dense or compressed, that kernels take as it is."""
+def is_plain(X: Any, ndim: int = 2) -> bool:
+    """Whether X is a dense or compressed array of numbers, in a dtype that kernels take."""
     if type(X) is np.ndarray:
         return X.ndim == ndim and X.dtype in _KERNEL_DTYPES and X.size > 0
     if type(X) not in _COMPRESSED or len(X.shape) != ndim or ndim != 2:
         return False
-    return X.data.dtype in _KERNEL_DTYPES and len(X.data) > 0 and X.has_canonical_format
+    return X.data.dtype in _KERNEL_DTYPES and len(X.data) > 0
+
+
+def is_ready(X: Any, ndim: int = 2) -> bool:
+    """Whether X is plain and, if sparse, has each cell once and in order."""
+    return is_plain(X, ndim) and (type(X) is np.ndarray or X.has_canonical_format)
+
+
+def plain_table(X: Any) -> Table:
+    none = np.zeros(X.shape[1], bool)
+    return Table(X, None, none, none, none, True)
 
 
 def _frame_kind(X: Any) -> str:
@@ -139,7 +149,7 @@ def _is_pandas(X: Any) -> bool:
 
 def as_container(X: Any) -> Any:
     """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
-    if is_ready(X) or is_frame(X):
+    if is_plain(X) or is_frame(X):
         return X
     if X is None:
         raise ValueError("Expected a table for X, got None.")
@@ -216,8 +226,7 @@ def read_table(
     """
     auto = isinstance(discrete_features, str)
     if auto and is_ready(X) and X.shape[0] >= min_rows:
-        none = np.zeros(X.shape[1], bool)
-        return Table(X, None, none, none, none, True)
+        return plain_table(X)
     X = as_container(X)
     names = column_names(X)
     if is_lazy(X) and not chunked:

@@ -8,6 +8,7 @@ from scipy import sparse
 from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, count_threads, even_spans, spans
 from fastfs._kernels.sparse_products import (
+    TERMS,
     add_normal_product,
     count_columns,
     csr_times,
@@ -16,6 +17,10 @@ from fastfs._kernels.sparse_products import (
 )
 
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
+
+
+def _times_vector(*operands: Any) -> None:
+    csr_times_vector(*operands, np.empty(TERMS))  # each thread needs its own
 
 
 class CompressedRows:
@@ -32,7 +37,7 @@ class CompressedRows:
         by_row = np.ascontiguousarray(by_row, float)
         if V.ndim == 1:
             operands = np.ascontiguousarray(V, float), by_row, float(less), np.empty(self.n_rows)
-            return self._run(csr_times_vector, operands, workers)
+            return self._run(_times_vector, operands, workers)
         k = V.shape[1]
         if k == 1:
             return self.times(V[:, 0], workers, np.asarray(less).item(), by_row)[:, None]

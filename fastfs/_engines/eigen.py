@@ -7,13 +7,16 @@ import numpy as np
 from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
+from fastfs._core.arrays import aligned
 from fastfs._core.notices import warn
 from fastfs._core.threads import serial_blas, threads_to_factorise
 from fastfs._kernels.bisection import bisect_top
 from fastfs._kernels.lanczos import extend
+from fastfs._kernels.simd import WIDTH
+from fastfs._kernels.symmetric import GROUP, add_strip_products
 
 _MAX_RESTARTS = 300
-SMALL = 500  # the largest matrix that BLAS multiplies by four vectors without copying it
+SMALL = 500  # the largest matrix that is quicker to make whole than by tiles
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:
@@ -34,16 +37,28 @@ def prefers_dense(n: int, k: int, most: int = 450) -> bool:
 def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarray, np.ndarray]:
     """The k algebraically largest eigenvalues of a symmetric matrix, falling, and their vectors."""
     n = len(A)
-
-    def multiply(V: np.ndarray) -> np.ndarray:
-        return (V.T.astype(A.dtype, copy=False) @ A).T
-
-    width = 4 if n <= SMALL else 2
-    if n <= 1.4 * SMALL and (found := top_by_few_products(multiply, n, k, tol, width)):
+    if (
+        n <= 1.4 * SMALL
+        and are_few(n, k)
+        and (found := top_by_few_products(_one_tile(A), n, k, tol))
+    ):
         return found
     if not prefers_dense(n, k):
-        return top_by_products(multiply, n, k, tol)
+        return top_by_products(lambda V: (V.T.astype(A.dtype, copy=False) @ A).T, n, k, tol)
     return dense_eigenpairs(A, k)
+
+
+def _one_tile(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """``A @ V`` for GROUP columns. BLAS would spend most of its time on copying A."""
+    n, tile = len(A), np.ascontiguousarray(A.T if A.flags.f_contiguous else A, float).reshape(1, -1)
+    padded, out = aligned((2, GROUP, n + -n % WIDTH), float)
+
+    def multiply(V: np.ndarray) -> np.ndarray:
+        padded[:, :n], out[:] = V.T, 0
+        add_strip_products(tile, n, 0, n, padded, out)
+        return out[:, :n].T
+
+    return multiply
 
 
 def dense_eigenpairs(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,20 +118,23 @@ class _TestSchedule:
         self.last_step, self.last_digits = step, digits
 
 
+def are_few(n: int, k: int) -> bool:
+    """Whether ``top_by_few_products`` is worth a try."""
+    return n > 200 and k <= min(n * n / 12_000, 24)
+
+
 def top_by_few_products(
-    multiply: Callable[[np.ndarray], np.ndarray], n: int, k: int, tol: float, width: int = 4
+    multiply: Callable[[np.ndarray], np.ndarray], n: int, k: int, tol: float
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """A narrow block, which is quicker where arithmetic limits the products. It may give up."""
-    if n <= 200 or k > min(n * n / 12_000, 24):
-        return None
     if n <= SMALL:  # better factorised than restarted
-        plan = _Plan(width, capacity=min(2 * n // 3, 240), restarts=0, test_cost=3)
+        plan = _Plan(GROUP, capacity=min(2 * n // 3, 240), restarts=0, test_cost=3)
     else:
-        plan = _Plan(width, capacity=160, restarts=30, test_cost=3 if n < 2 * SMALL else 1)
+        plan = _Plan(GROUP, capacity=160, restarts=30, test_cost=3 if n < 2 * SMALL else 1)
     with serial_blas():
         found = _lanczos(multiply, n, k, tol, plan)
     # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
-    gaps = found.values[:-width] - found.values[width - 1 : -1]
+    gaps = found.values[:-GROUP] - found.values[GROUP - 1 : -1]
     sure = found.converged and (gaps > 1e4 * found.allowed[: len(gaps)]).all()
     return (found.values, found.vectors) if sure else None
 

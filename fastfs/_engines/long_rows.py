@@ -38,7 +38,7 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
         squares, left, right = _products(Q, X, centre, workers)
     if not np.isfinite(left.max() + right.max()):
         raise SquaresOverflow
-    distances_from_products(squares, left, right, 1.0, np.inf)
+    distances_from_products(squares, left, right, 1.0)
     close = squares < np.add.outer(_CLOSE * left, _CLOSE * right)
     if Q is X:
         squares.flat[:: len(X) + 1] = close.flat[:: len(X) + 1] = 0
@@ -78,7 +78,7 @@ def _from_sparse(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     X = X.astype(np.float64, copy=False)
     squares = np.ascontiguousarray(CompressedRows(Q).times(X.T, workers))
     left, right = Q.power(2).sum(axis=1), np.einsum("ij,ij->i", X, X)
-    distances_from_products(squares, left, right, 1.0, np.inf)
+    distances_from_products(squares, left, right, 1.0)
     close = np.flatnonzero(~(squares > _CLOSE * (left[:, None] + right)).all(axis=1))
     for some in spans(len(close), 256):
         squares[close[some]] = squares_between(Q[close[some]].toarray(), X, workers)

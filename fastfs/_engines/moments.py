@@ -162,7 +162,9 @@ def moments(
         return _column_variances(X, np.ones(n) if weights is None else weights, workers)
 
     def one_part(rows: slice) -> Moments:
-        cells, first = (X[rows].toarray(), 0) if is_sparse else (X, rows.start)
+        cells, first = X, rows.start
+        if is_sparse:  # slicing takes longer than a small table's sums
+            cells, first = (X if len(tasks) == 1 else X[rows]).toarray(), 0
         own_weights = (
             np.ones(rows.stop - rows.start) if weights is None else np.array(weights[rows])
         )

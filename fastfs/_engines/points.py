@@ -65,16 +65,11 @@ def block_products(A: Any, B: Any, workers: Workers = _ALONE) -> np.ndarray:
     return out
 
 
-def squared_distances(
-    A: Any, B: Any, factor: float = 1.0, most: float = np.inf, workers: Workers = _ALONE
-) -> np.ndarray:
-    """Between two blocks of rows, which should be near the origin already.
-
-    They are capped at ``most``, and then multiplied by ``factor``.
-    """
+def squared_distances(A: Any, B: Any, factor: float = 1.0, workers: Workers = _ALONE) -> np.ndarray:
+    """Times ``factor``, between two blocks of rows, which should be near the origin already."""
     out = block_products(A, B, workers)
     norms = (out.diagonal().copy(),) * 2 if A is B else (squared_norms(A), squared_norms(B))
-    distances_from_products(out, *norms, float(factor), float(most))
+    distances_from_products(out, *norms, float(factor))
     return out
 
 

@@ -10,6 +10,7 @@ from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, serial_blas, spans, threads_to_factorise
 from fastfs._engines.eigen import (
     SMALL,
+    are_few,
     prefers_dense,
     top_by_few_products,
     top_by_products,
@@ -133,5 +134,6 @@ def centred_spectrum(
 
     with serial_blas():
         tol = max(tol, 1e-8)
-        pairs = top_by_few_products(centred_times, n, k, tol) if keep and n <= _FEW_BEST else None
+        few = keep and n <= _FEW_BEST and are_few(n, k)
+        pairs = top_by_few_products(centred_times, n, k, tol) if few else None
         return Spectrum(*(pairs or top_by_products(centred_times, n, k, tol)), found[0])

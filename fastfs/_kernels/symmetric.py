@@ -26,14 +26,14 @@ _LEAD = 8192  # bytes
 
 @kernel
 def distances_from_products(
-    products: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, factor: float, most: float
+    products: np.ndarray, by_row: np.ndarray, by_column: np.ndarray, factor: float
 ) -> None:
-    """Turn rows' products, given their squared norms, into ``factor * min(distance^2, most)``."""
+    """Turn rows' products, given their squared norms, into ``factor * distance^2``."""
     for i in range(len(products)):
         row = products[i]
         for j in range(len(row)):
             square = by_row[i] + by_column[j] - 2 * row[j]
-            row[j] = factor * (0.0 if square < 0 else most if square > most else square)
+            row[j] = factor * (0.0 if square < 0 else square)
 
 
 @inline

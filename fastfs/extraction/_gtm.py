@@ -17,6 +17,7 @@ from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.filling import affine_rows
 from fastfs._engines.points import squared_distances, squared_norms
+from fastfs._kernels.exponential import odds_from_logs
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._maps import SHAPE, principal_frame, spread_on_plane
 
@@ -184,11 +185,8 @@ class GTM(Extractor):
         def run(rows: slice) -> Any:
             block = np.ones((rows.stop - rows.start, p + 1))
             block[:, :p] = Z.block(rows, slice(None))
-            odds = block @ slopes
-            top = odds.max(axis=1)
-            odds -= top[:, None]
-            np.exp(np.maximum(odds, -200, out=odds), out=odds)  # smaller odds would be denormal
-            sums = odds.sum(axis=1)
+            odds, (top, sums) = block @ slopes, np.empty((2, len(block)))
+            odds_from_logs(odds, top, sums)
             return work(
                 block,
                 odds,

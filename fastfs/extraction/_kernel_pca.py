@@ -22,6 +22,7 @@ from fastfs._engines.points import (
     squared_norms,
 )
 from fastfs._engines.symmetric import centred_spectrum
+from fastfs._kernels.exponential import exponentiate
 from fastfs.extraction._embedding import Embedding, warn_of_lost_components
 
 _LANDMARKS = 1000
@@ -133,10 +134,10 @@ class KernelPCA(Embedding):
         if callable(self.kernel):
             return np.array([[self.kernel(a, b) for b in dense(B)] for a in dense(A)], np.float64)
         if self.kernel == "rbf":
-            most = 200 / self.gamma_  # underflow is slow
-            K = squared_distances(A, B, -self.gamma_, most, self._workers)
+            K = squared_distances(A, B, -self.gamma_, self._workers)
             # Where the kernel is all but 1, only exp(x) - 1 keeps the digits that matter.
-            return (np.expm1 if self._nearly_flat else np.exp)(K, out=K)
+            exponentiate(K.reshape(1, -1), float(self._nearly_flat))
+            return K
         K = block_products(A, B, self._workers)
         if self.kernel == "cosine":
             K /= np.sqrt(np.outer(squared_norms(A), squared_norms(B))) + 1e-300

@@ -11,7 +11,7 @@ from fastfs._core.folds import RULES as FOLD_RULES
 from fastfs._core.folds import make_folds
 from fastfs._core.params import LIST, number
 from fastfs._core.scores import ClassScores
-from fastfs._core.table import Table
+from fastfs._core.table import Table, is_plain, plain_table
 from fastfs._core.target import Target, read_target, read_weights
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.path import Path
@@ -32,8 +32,10 @@ class LinearModel(Estimator):
     intercept_: Any
 
     def _scores(self, X: Any) -> np.ndarray:
-        table = self._read(self._new_rows(X))
-        weights = np.asarray(self.coef_).reshape(-1, table.shape[1]).T
+        X = self._new_rows(X)
+        # A product takes a sparse row's cells in any order, and checking it would cost as much.
+        table = plain_table(X) if is_plain(X) else self._read(X)
+        weights = np.asarray(self.coef_).reshape(-1, self.n_features_in_).T
         return project(table, None, weights, self._workers, True, self.intercept_)
 
 

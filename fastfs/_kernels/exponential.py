@@ -1,0 +1,81 @@
+"""exp(x) for x <= 0. NumPy's takes one float64 at a time on a CPU without AVX-512."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.jit import inline, kernel
+from fastfs._kernels.simd import (
+    WIDTH,
+    add,
+    greatest,
+    lane_numbers,
+    less,
+    load,
+    load_row,
+    maximum,
+    mul,
+    splat,
+    store,
+    store_before,
+    sub,
+    total,
+    view,
+    where,
+)
+
+_LOWEST = -200.0  # below, products of the results would be denormal, and slow
+_STEP = 2 * WIDTH
+_LOG2_E = 1 / math.log(2)
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first are exact
+_ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a float64's biased exponent in the low bits
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13, 0, -1))
+
+
+@inline
+def _exp_minus(x: Any, amount: float) -> Any:
+    """exp(x) - amount, as 2^k (1 + expm1(r)) with |r| <= ln(2) / 2. NaN stays NaN."""
+    x = maximum(splat(_LOWEST, x), x)
+    rounded = add(mul(x, splat(_LOG2_E, x)), splat(_ROUNDER, x))
+    k = sub(rounded, splat(_ROUNDER, x))
+    r = sub(sub(x, mul(k, splat(_LN2_HIGH, x))), mul(k, splat(_LN2_LOW, x)))
+    series = splat(0.0, x)
+    for coefficient in _TAYLOR:
+        series = mul(add(series, splat(coefficient, x)), r)
+    scale = view(mul(view(rounded, np.int64), splat(1 << 52, x)), np.float64)
+    return add(mul(scale, series), sub(scale, splat(amount, x)))
+
+
+@inline
+def _exp_of_row(A: Any, i: int, top: float, amount: float) -> float:
+    """``A[i] = exp(A[i] - top) - amount``. Returns its sum."""
+    width, sums = A.shape[1], splat(0.0, _STEP)
+    first, whole, shift = i * width, width - width % _STEP, splat(top, sums)
+    for j in range(first, first + whole, _STEP):
+        cells = _exp_minus(sub(load(A, j, sums), shift), amount)
+        store(A, j, cells)
+        sums = add(sums, cells)
+    if whole < width:
+        cells = _exp_minus(sub(load_row(A, i, whole, sums, top), shift), amount)
+        store_before(A, first + whole, cells, first + width)
+        inside = less(lane_numbers(sums), splat(np.int32(width - whole), sums))
+        sums = where(inside, add(sums, cells), sums)
+    return total(sums)
+
+
+@kernel
+def exponentiate(row: np.ndarray, amount: float) -> None:
+    """``row = exp(row) - amount`` for a matrix of one row. With 1, it is as exact as expm1."""
+    _exp_of_row(row, 0, 0.0, amount)
+
+
+@kernel
+def odds_from_logs(A: np.ndarray, tops: np.ndarray, sums: np.ndarray) -> None:
+    """``A[i] = exp(A[i] - tops[i])``, with each row's largest value and new sum written out."""
+    for i in range(len(A)):
+        highest = splat(-np.inf, _STEP)
+        for j in range(0, A.shape[1], _STEP):
+            highest = maximum(load_row(A, i, j, highest, -np.inf), highest)
+        tops[i] = greatest(highest)
+        sums[i] = _exp_of_row(A, i, tops[i], 0.0)
