@@ -55,15 +55,15 @@ class Caller:
         return results
 
 
-def seeded_clone(selector: Any, seed: int, task: str) -> Any:
-    """A copy whose draws are fixed, and whose task does not depend on which rows it is shown."""
-    selector = clone(selector)
-    params = selector.get_params()
-    settings: dict[str, Any] = {
-        name: seed
-        for name, value in params.items()
-        if name.endswith("random_state") and value is None
-    }
+def seeded_clones(selector: Any, seeds: Sequence[int], task: str) -> list[Any]:
+    """Copies whose draws are fixed, and whose task does not depend on which rows they are shown."""
+    blank = clone(selector)
+    params = blank.get_params()
     if params.get("task") == "auto" and not {"criterion", "estimator"} & set(params):
-        settings["task"] = task
-    return selector.set_params(**settings) if settings else selector
+        blank.set_params(task=task)
+    unseeded = [name for name in params if name.endswith("random_state") and params[name] is None]
+    copies = [blank, *(clone(blank) for _ in seeds[1:])]
+    for copy, seed in zip(copies, seeds, strict=True):
+        if unseeded:
+            copy.set_params(**dict.fromkeys(unseeded, seed))
+    return copies

@@ -8,19 +8,21 @@ from scipy import sparse
 from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, count_threads, even_spans, spans
 from fastfs._kernels.sparse_products import (
-    TERMS,
     add_normal_product,
     count_columns,
     csr_times,
     csr_times_vector,
     deal_to_columns,
+    short_rows_times_vector,
 )
 
+_SHORT = 4  # cells in the mean row
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
 
-def _times_vector(*operands: Any) -> None:
-    csr_times_vector(*operands, np.empty(TERMS))  # each thread needs its own
+def _times_by_cells(X: Any, start: int, stop: int, *operands: Any) -> None:
+    openers = np.zeros(X[0].item(stop) - X[0].item(start) + 1, X[0].dtype)
+    short_rows_times_vector(X, start, stop, *operands, openers)
 
 
 class CompressedRows:
@@ -37,7 +39,8 @@ class CompressedRows:
         by_row = np.ascontiguousarray(by_row, float)
         if V.ndim == 1:
             operands = np.ascontiguousarray(V, float), by_row, float(less), np.empty(self.n_rows)
-            return self._run(_times_vector, operands, workers)
+            short = self.n_cells <= _SHORT * self.n_rows
+            return self._run(_times_by_cells if short else csr_times_vector, operands, workers)
         k = V.shape[1]
         if k == 1:
             return self.times(V[:, 0], workers, np.asarray(less).item(), by_row)[:, None]

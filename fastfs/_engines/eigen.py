@@ -16,7 +16,7 @@ from fastfs._kernels.simd import WIDTH
 from fastfs._kernels.symmetric import GROUP, add_strip_products
 
 _MAX_RESTARTS = 300
-SMALL = 500  # the largest matrix that is quicker to make whole than by tiles
+SMALL = 640  # the largest matrix that is quicker to make whole than by tiles
 
 
 def fix_signs(vectors: np.ndarray) -> np.ndarray:

@@ -9,21 +9,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel, scalar
-from fastfs._kernels.simd import (
-    add,
-    item,
-    lane_numbers,
-    less,
-    load,
-    mul,
-    splat,
-    store_before,
-    total,
-    where,
-)
-
-_SHORT, _ROWS = 8, 256
-TERMS = 5 * _ROWS + _SHORT
+from fastfs._kernels.simd import add, item, load, mul, splat, store_before
 
 
 @scalar
@@ -45,38 +31,33 @@ def _row_times(X: Any, first: int, end: int, v: np.ndarray) -> float:
     return (a + b) + (c + d)
 
 
-@scalar
-def _short_rows_times(X: Any, start: int, stop: int, v: Any, terms: Any, out: Any) -> None:
-    """Every cell's term first, so that a row is one masked load, whatever its length."""
-    indptr, indices, data = X
-    top, zero = np.intp(item(indptr, start)), splat(0.0, _SHORT)
-    for e in range(np.intp(item(indptr, stop)) - top):
-        terms[e] = item(data, top + e) * item(v, item(indices, top + e))
-    first = 0
+@kernel
+def csr_times_vector(
+    X: Any, start: int, stop: int, v: np.ndarray, left: np.ndarray, right: float, out: np.ndarray
+) -> None:
+    """``out[start:stop] = (X @ v - left * right)[start:stop]``"""
     for row in range(start, stop):
-        end = np.intp(item(indptr, row + 1)) - top
-        inside = less(lane_numbers(zero), splat(np.int32(end - first), zero))
-        found = total(where(inside, load(terms, first, zero), zero))
-        if end - first > _SHORT:  # keeps the loop's set-up out of the common path
-            for e in range(first + _SHORT, end):
-                found += item(terms, e)
-        out[np.uint64(row)], first = found, end
+        total = _row_times(X, np.intp(item(X[0], row)), np.intp(item(X[0], row + 1)), v)
+        out[row] = total - right * (item(left, row) if len(left) else 1.0)
 
 
 @kernel
-def csr_times_vector(
-    X: Any, start: int, stop: int, v: Any, left: Any, right: float, out: Any, terms: np.ndarray
+def short_rows_times_vector(
+    X: Any, start: int, stop: int, v: Any, left: Any, right: float, out: Any, openers: np.ndarray
 ) -> None:
-    """``out[start:stop] = (X @ v - left * right)[start:stop]``, with TERMS cells of scratch."""
-    for top in range(start, stop, _ROWS):
-        bottom = min(top + _ROWS, stop)
-        if item(X[0], bottom) - item(X[0], top) <= 5 * (bottom - top):
-            _short_rows_times(X, top, bottom, v, terms, out)
-        else:
-            for row in range(top, bottom):
-                out[row] = _row_times(X, np.intp(item(X[0], row)), np.intp(item(X[0], row + 1)), v)
-        for row in range(np.uint64(top), np.uint64(bottom)):
-            out[row] -= right * (left[row] if len(left) else 1.0)
+    """The same cell by cell, so that no branch depends on a row's length.
+
+    ``openers`` has a zero for each cell of these rows, and one more. A row marks its first cell
+    there, and the next row overwrites the mark of an empty one.
+    """
+    indptr, indices, data = X
+    top, owner = np.intp(item(indptr, start)), 0
+    for row in range(start, stop):
+        openers[np.uint64(item(indptr, row) - top)] = row
+        out[np.uint64(row)] = -right * (item(left, row) if len(left) else 1.0)
+    for e in range(top, top + len(openers) - 1):
+        owner = max(owner, item(openers, e - top))
+        out[np.uint64(owner)] += item(data, e) * item(v, item(indices, e))
 
 
 @inline
@@ -89,17 +70,17 @@ def _times(
         share = splat(-item(left, row) if len(left) else -1.0, lanes)
         top, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
         for first in range(0, width, 16 if width % 16 == 0 else 8):
-            sums = mul(share, load(right, first, lanes))
+            total = mul(share, load(right, first, lanes))
             if end:  # as in _row_times, so that the shortest rows need no branch
                 for e in (top, top + 1):
                     at = min(e, end - 1)
                     value = splat(np.float64(item(data, at)) * (e < end), lanes)
                     cells = load(V, item(indices, at) * width + first, lanes)
-                    sums = add(sums, mul(value, cells))
+                    total = add(total, mul(value, cells))
             for e in range(top + 2, end):
                 value = splat(np.float64(item(data, e)), lanes)
-                sums = add(sums, mul(value, load(V, item(indices, e) * width + first, lanes)))
-            store_before(out, row * k + first, sums, stop * k)
+                total = add(total, mul(value, load(V, item(indices, e) * width + first, lanes)))
+            store_before(out, row * k + first, total, stop * k)
 
 
 @kernel
@@ -132,14 +113,14 @@ def add_normal_product(
 ) -> None:
     """With u = weights * (X @ v - shift) on these rows, add X.T @ u and then sum(u) to ``out``."""
     indptr, indices, data = X
-    sums = 0.0
+    total = 0.0
     for row in range(start, stop):
         first, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
         u = item(weights, row) * (_row_times(X, first, end, v) - shift)
-        sums += u
+        total += u
         for e in range(first, end):
             out[np.uint64(item(indices, e))] += u * item(data, e)
-    out[-1] += sums
+    out[-1] += total
 
 
 @kernel

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.utils import check_random_state
 
-from fastfs._core.calls import Caller, seeded_clone
+from fastfs._core.calls import Caller, seeded_clones
 from fastfs._core.limits import require_memory
 from fastfs._core.notices import silence
 from fastfs._core.params import ESTIMATOR, Rule, check_params, integer
@@ -96,7 +96,7 @@ def permutation_test(
     orders = np.array([np.arange(n), *(random.permutation(n) for _ in range(n_permutations))])
     scores = None
     if hasattr(selector, "fit"):
-        selector = seeded_clone(selector, random.randint(2**31 - 1), "auto")
+        [selector] = seeded_clones(selector, [random.randint(2**31 - 1)], "auto")
     if hasattr(selector, "_score_shuffles"):
         scores = selector.set_params(
             n_jobs=n_jobs or selector.n_jobs, verbose=verbose

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 
 from fastfs._core.arrays import stable_order
-from fastfs._core.calls import Caller, seeded_clone
+from fastfs._core.calls import Caller, seeded_clones
 from fastfs._core.notices import silence
 from fastfs._core.params import ESTIMATOR, FRACTION, NONE, integer
 from fastfs._core.table import Table, as_container, read_table, take_rows
@@ -146,22 +146,14 @@ class StabilitySelector(ScoringSelector):
             X = table.values  # read once, and not for every half
         classes = as_classes(target, 4)
         strata = [np.flatnonzero(classes == code) for code in range(classes.max() + 1)]
-        jobs = []
+        sizes = [math.ceil(self.sample_fraction * len(rows)) for rows in strata]
+        halves, seeds = [], []
         for _ in range(self.n_subsamples):
-            rows = np.concatenate(
-                [
-                    random.permutation(rows)[: math.ceil(self.sample_fraction * len(rows))]
-                    for rows in strata
-                ]
-            )
-            jobs.append(
-                (
-                    seeded_clone(selector, random.randint(2**31 - 1), target.task),
-                    X,
-                    target.labels,
-                    np.sort(rows),
-                )
-            )
+            drawn = [random.permutation(rows)[:n] for rows, n in zip(strata, sizes, strict=True)]
+            halves.append(np.sort(np.concatenate(drawn)))
+            seeds.append(random.randint(2**31 - 1))
+        copies = seeded_clones(selector, seeds, target.task)
+        jobs = [(copy, X, target.labels, rows) for copy, rows in zip(copies, halves, strict=True)]
         supports, rankings, nominal = zip(
             *Caller(
                 self.n_jobs, self.verbose, _kernel_cost(selector, table, self.sample_fraction)

@@ -30,7 +30,7 @@ class Selector(SelectorMixin, Estimator):
         return tags
 
     def _get_support_mask(self) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         return self.support_.copy()
 
     def _keep(self, table: Table, columns: np.ndarray) -> None:

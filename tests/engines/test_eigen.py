@@ -19,7 +19,7 @@ SPECTRA = {
 }
 
 
-@pytest.mark.parametrize("n", [30, 120, 260, 500, 650, 750])
+@pytest.mark.parametrize("n", [30, 120, 260, 500, 640, 750, 900])
 @pytest.mark.parametrize("name", SPECTRA)
 def test_top_eigenpairs(name, n, rng):
     spectrum, Q = SPECTRA[name](n), np.linalg.qr(rng.normal(size=(n, n)))[0]

@@ -57,6 +57,16 @@ def test_sparse_products(n, p, k, density, seed):
     assert_allclose(squared_distances(X, X[:1])[:, 0], ((plain - plain[0]) ** 2).sum(1), atol=1e-12)
 
 
+@given(near(2, 256, 512), st.sampled_from([0.3, 2, 4.5, 5, 9]), st.booleans(), SEEDS)
+def test_short_sparse_rows_among_long_ones(n, mean_length, scaled, seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.geometric(1 / (1 + mean_length), (n, 1)) - 1
+    plain = rng.normal(size=(n, 40)) * (rng.permuted(np.arange(40) < lengths, axis=1))
+    v, by_row = rng.normal(size=40), rng.normal(size=n * scaled)
+    found = CompressedRows(sparse.csr_array(plain)).times(v, Workers(), 3.0, by_row)
+    assert_allclose(found, plain @ v - 3 * (by_row if scaled else 1), atol=1e-12)
+
+
 @pytest.mark.parametrize("cached", [0, 10**6])
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
 def test_thin_and_full_sparse_columns_together(form, cached, rng, monkeypatch):

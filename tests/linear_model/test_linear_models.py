@@ -357,3 +357,18 @@ def test_rounding_does_not_select_a_copy(seed):
     selector = LassoSelector(4).fit(np.hstack([X, X]), X[:, :6].sum(axis=1))
     assert selector.support_.sum() == 4
     assert selector.feature_importances_[selector.support_].min() > 1e-10
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_predictions_take_repeated_and_unsorted_sparse_cells(kind, n_classes):
+    rng = np.random.default_rng(0)
+    indices = rng.integers(0, 30, 300)
+    X = kind((rng.normal(size=300), indices.copy(), np.arange(0, 301, 10)), (30, 30))
+    plain = X.toarray()
+    model = LogisticLasso(0.01).fit(plain, np.arange(30) % n_classes)
+    assert_allclose(model.predict_proba(X), model.predict_proba(plain), atol=1e-12)
+    assert X.indices.tolist() == indices.tolist()
+    X.data[7] = np.nan
+    with pytest.raises(ValueError, match="missing values"):
+        model.predict(X)
