@@ -1,5 +1,6 @@
 """Turning X, as users hold it, into one array. No estimator does its own reading."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -99,9 +100,11 @@ def surely_finite(cells: Any) -> bool:
     if is_lazy(cells) or not cells.flags.forc:
         with np.errstate(all="ignore"):
             return bool(np.isfinite(cells.sum()))
-    if cells.size < 4 * _RUN:
-        return np.count_nonzero(np.isfinite(cells)) == cells.size
     flat = cells.ravel("K")
+    if len(flat) <= _RUN:
+        return math.isfinite(np.vdot(flat, flat))
+    if len(flat) < 4 * _RUN:
+        return np.count_nonzero(np.isfinite(flat)) == len(flat)
     runs = flat[: len(flat) // _RUN * _RUN].reshape(-1, _RUN)
     with np.errstate(all="ignore"):
         squares = np.vecdot(runs, runs)

@@ -176,8 +176,9 @@ class Workers:
 
     def would_share(self, cost: float) -> bool:
         """Whether a job of this cost, started here, would get more than one thread."""
-        nested = getattr(_inside, "job", None)
-        return cost >= _SMALL_JOB and not nested and count_threads(self.n_jobs) > 1
+        if cost < _SMALL_JOB:
+            return False
+        return not getattr(_inside, "job", None) and count_threads(self.n_jobs) > 1
 
     @staticmethod
     def stopping() -> bool:
