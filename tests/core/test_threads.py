@@ -1,6 +1,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numba
 import pytest
@@ -42,7 +43,8 @@ def test_kernels_work_where_no_cache_can_be_written(monkeypatch):
         return 2 * x
 
     double.__module__ = jit.__name__
-    monkeypatch.setattr(numba, "njit", no_cache)
+    # Not Numba's own name, which its modules use when they are first imported.
+    monkeypatch.setattr(jit, "numba", SimpleNamespace(njit=no_cache))
     assert jit.kernel(double)(4) == 8
 
 
