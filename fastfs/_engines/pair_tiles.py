@@ -21,9 +21,8 @@ from fastfs._kernels.pair_nearest import (
     collect_nearest,
     select_nearest,
 )
-from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
 
-_TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
+TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
 _LIST_COST = 1000  # nanoseconds that a list saves by starting from a tight limit
 _STRIP_ROWS = 4096  # a row of their tiles stays in the cache
 _LIST_BYTES = 1 << 27  # beyond this, many groups' lists are made for a batch of targets at a time
@@ -120,7 +119,7 @@ class _Search(NamedTuple):
             )
 
         each = n * pair_cost + 150 * len(group_ends)
-        height = min(max(count / 8, 2e5 / each), _TASK_COST / each)
+        height = min(max(count / 8, 2e5 / each), TASK_COST / each)
         workers.run(
             select, spans(count, whole_tiles(int(height) + 1)), count * each, label="neighbours"
         )
@@ -138,7 +137,7 @@ class _Search(NamedTuple):
             )
             collect_nearest(left, right, bounds, own, groups, group_ends, mirror, lists, *buffers)
 
-        longest = min(np.sqrt(_TASK_COST / pair_cost), 2048)
+        longest = min(np.sqrt(TASK_COST / pair_cost), 2048)
         side = whole_tiles(int(min(max(n / 16, np.sqrt(1e5 / pair_cost)), longest)) + 1)
         height = side if mirror else min(side, whole_tiles(count // 8 + 1))
         width = side * (side // height)
@@ -194,17 +193,3 @@ def _in_waves(
         done.set()
 
     workers.run(run, tasks, cost, label="neighbours")
-
-
-def mark_neighbours(
-    left: Any, right: Any, targets: slice, rule: RadiusRule, far: bool, pair_cost: float
-) -> np.ndarray:
-    """Masks of the near (and far) hits and misses of up to TILE targets, all rows of right."""
-    n_tiles, i0 = whole_tiles(len(right.ids)) // TILE, targets.start
-    tiles, scratch = aligned((n_tiles, TILE * TILE), zeroed=False), np.empty(SCRATCH)
-    moments = aligned((TILE, 2, 16), np.float64)
-    for some in spans(n_tiles, _TASK_COST // (TILE * TILE * pair_cost)):
-        fill_strip(left, right, i0, some.start * TILE, tiles[some], moments, scratch)
-    masks = np.empty((1 + far, 2, targets.stop - i0, n_tiles), np.int64)
-    mark_by_radius(left, right, i0, tiles, moments, rule, np.empty((2, TILE)), masks)
-    return masks

@@ -32,15 +32,32 @@ class RadiusRule(NamedTuple):
 
 @kernel
 def fill_strip(
-    left: Any, right: Any, i0: int, j0: int, tiles: Any, moments: Any, scratch: Any
+    left: Any,
+    right: Any,
+    i0: int,
+    j0: int,
+    tiles: Any,
+    kept: Any,
+    slots: Any,
+    moments: Any,
+    scratch: Any,
 ) -> None:
     """Fill a row of tiles, and add each target's distances and their squares to ``moments``.
 
     ``moments`` is (TILE, 2, 16): sixteen partial sums each. The targets are rows of right.
+    ``slots[:, tile]`` says where in ``kept`` to find it, and where to leave it turned over.
     """
     for w in range(len(tiles)):
         tile, first = tiles[w], j0 + w * TILE
-        fill_tile(left, right, i0, first, tile, scratch)
+        source, copy = slots[0, first // TILE], slots[1, first // TILE]
+        if source < 0:
+            fill_tile(left, right, i0, first, tile, scratch)
+        else:
+            for at in range(0, TILE * TILE, TILE):
+                simd.store(tile, at, load(kept[source], at, TILE))
+        for i in range(0, TILE * (copy >= 0), simd.SQUARE):
+            for j in range(0, TILE, simd.SQUARE):
+                simd.transpose(tile, j * TILE + i, TILE, kept[copy], i * TILE + j, TILE)
         for t in range(min(TILE, len(left.ids) - i0)):
             if 0 <= left.ids[i0 + t] - first < TILE:
                 tile[t * TILE + left.ids[i0 + t] - first] = 0

@@ -13,8 +13,8 @@ from fastfs._core.threads import spans
 from fastfs._engines.columns import Profile
 from fastfs._engines.neighbour_diffs import from_masks, shuffled_diffs
 from fastfs._engines.pair_space import whole_tiles
+from fastfs._engines.pair_strips import Strips
 from fastfs._engines.pair_sums import mean_pair_distance
-from fastfs._engines.pair_tiles import mark_neighbours
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
@@ -65,10 +65,10 @@ class _RadiusRelief(ReliefBase):
         labels[:n] = y.values
         hit_gap = 0.5 if y.n_classes else float(y.values.std(ddof=1))
         rule = RadiusRule(self._radius(problem, right), labels, hit_gap)
+        strips = Strips(left, right, space.pair_cost)
 
         def run(block: slice) -> np.ndarray:
-            masks = mark_neighbours(left, right, block, rule, bool(self.star), space.pair_cost)
-            return work(left.ids[block], masks, hit_gap)
+            return work(left.ids[block], strips.mark(block, rule, bool(self.star)), hit_gap)
 
         cost *= len(left.ids) * n * (1 + 2 * space.pair_cost)
         workers.run(

@@ -8,10 +8,11 @@ from scipy import sparse
 
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers
-from fastfs._engines import pair_tiles
+from fastfs._engines import pair_strips, pair_tiles
 from fastfs._engines.columns import column_ranges, profile_columns, row_major
 from fastfs._engines.pair_space import range_space
 from fastfs._engines.pair_sums import mean_pair_distance
+from fastfs._kernels.pair_radius import RadiusRule, fill_strip
 from tests.reference.relief import diffs_and_distances, nearest
 
 EDGES = st.sampled_from([2, 3, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 193])
@@ -74,7 +75,7 @@ def test_neighbours_are_exact_at_every_tile_edge(form, kind, n, p, k, squared, g
 @pytest.mark.parametrize("strip_rows", [0, 4096])
 def test_many_blocks_batches_and_levels(strip_rows, rng, monkeypatch):
     monkeypatch.setattr(pair_tiles, "_STRIP_ROWS", strip_rows)
-    monkeypatch.setattr(pair_tiles, "_TASK_COST", 1)
+    monkeypatch.setattr(pair_tiles, "TASK_COST", 1)
     X = np.column_stack([rng.normal(size=(700, 3)), rng.integers(0, [4, 17, 600], (700, 3))])
     X[rng.random(X.shape) < 0.03] = np.nan
     space, nominal = space_of(X, declared=[3, 4, 5])
@@ -82,6 +83,43 @@ def test_many_blocks_batches_and_levels(strip_rows, rng, monkeypatch):
     assert_nearest(space, distances, rng.integers(0, 3, 700), 5)
     monkeypatch.setattr(pair_tiles, "_LIST_BYTES", 200_000)
     assert_nearest(space, distances, rng.integers(0, 9, 700), 3)
+
+
+@pytest.mark.parametrize("order", ["in turn", "shuffled", "overlapping"])
+@pytest.mark.parametrize("reach", [1, 3, 88])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_mirrored_tiles_give_the_same_neighbours(rng, monkeypatch, form, reach, order):
+    n, n_strips = 601, 10
+    X = np.column_stack([rng.normal(size=(n, 5)), rng.integers(0, 3, (n, 2))])
+    X[rng.random(X.shape) < 0.03] = np.nan
+    space, nominal = space_of(form(X))
+    distances = diffs_and_distances(X, nominal)[1]
+    np.fill_diagonal(distances, np.nan)
+    radii = np.nanmean(distances, axis=1) - np.nanstd(distances, axis=1) / 2
+
+    monkeypatch.setattr(pair_strips, "_REACH", reach)
+    rows, rule = space.pack(np.arange(n), Workers()), RadiusRule(np.nan, np.zeros(640), 0.5)
+    strips, masks, n_mirrored = pair_strips.Strips(rows, rows, pair_cost=100), {}, []
+    pending = list(rng.permutation(n_strips) if order == "shuffled" else range(n_strips))
+
+    def mark_next():
+        first = 64 * pending.pop(0)
+        masks[first] = strips.mark(slice(first, min(first + 64, n)), rule, False)[0, 0]
+
+    def fill(*arguments):
+        if order == "overlapping" and len(pending) % 3:  # as another thread would
+            mark_next()
+        n_mirrored.append((arguments[6][0] >= 0).sum())
+        fill_strip(*arguments)
+
+    monkeypatch.setattr(pair_strips, "fill_strip", fill)
+    while pending:
+        mark_next()
+    words = np.vstack([masks[first] for first in sorted(masks)])
+    near = np.unpackbits(words.view(np.uint8), axis=1, count=n, bitorder="little")
+    np.testing.assert_array_equal(near, distances < radii[:, None])
+    assert sum(n_mirrored) > 0
+    assert sorted(strips.mirror.free) == list(range(len(strips.mirror.tiles)))
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
