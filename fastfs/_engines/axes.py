@@ -13,6 +13,7 @@ from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
 from fastfs._engines.row_products import row_products
+from fastfs._engines.symmetric import top_by_tiles
 
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
@@ -73,14 +74,28 @@ def principal_axes(
     if route == "iterative" and p <= n:
         multiply = partial(_through_rows, Z)
         return _settle(Z, *_redo_small(multiply, *top_by_products(multiply, p, k, 1e-8)))
-    multiply = partial(_through_columns, Z)
     if route == "iterative":
-        return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-8))
+        return axes_from_rows(Z, *top_by_products(partial(_through_columns, Z), n, k, 1e-8))
     if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
-        # float32 finds the subspace at twice the speed; float64 then settles and checks it.
-        _, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, tol=3e-7)
-        return axes_from_rows(Z, *top_by_products(multiply, n, k, 1e-6, spare=2, start=guess))
+        return _axes_by_way_of_float32(Z, k)
     return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k))
+
+
+def _axes_by_way_of_float32(Z: Centred, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """float32 finds the rows' subspace at twice the speed; float64 then settles and checks it."""
+    _, guess = top_by_tiles(row_products(Z, np.float32), k + 2, 3e-7, Z.workers)
+    passes: list[Any] = []
+
+    def multiply(U: np.ndarray) -> np.ndarray:
+        images = Z.transposed_times(U)
+        passes.append(None if passes else (U.copy(), images))
+        return Z.times(images)
+
+    values, vectors = top_by_products(multiply, len(guess), k, 1e-6, spare=2, start=guess)
+    if len(passes) > 1 or _drowned(values).any():
+        return axes_from_rows(Z, values, vectors)
+    U, images = passes[0]  # the vectors lie in U's span, which spares a pass
+    return _settle(Z, values, images @ (U.T @ vectors))
 
 
 def axes_from_rows(

@@ -1,4 +1,4 @@
-"""The top eigenpairs of a double-centred symmetric matrix that is given block by block."""
+"""The top eigenpairs of a symmetric matrix, as it is or double-centred, from its upper tiles."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -97,6 +97,19 @@ class _Tiled:
         self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.stored)
         self.stored = self.keep
         return total[:k, :n]
+
+
+def top_by_tiles(
+    A: np.ndarray, k: int, tol: float, workers: Workers
+) -> tuple[np.ndarray, np.ndarray]:
+    """As ``top_eigenpairs``, with the products shared among threads where that is quicker."""
+    n = len(A)
+    if 2 * SMALL < n <= _FEW_BEST and are_few(n, k):
+        matrix = _Tiled(lambda rows, columns: A[rows, columns], n, True, workers)
+        with serial_blas():
+            if pairs := top_by_few_products(lambda V: matrix.times(V.T).T, n, k, tol):
+                return pairs
+    return top_eigenpairs(A, k, tol)
 
 
 def centred_spectrum(

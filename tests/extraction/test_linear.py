@@ -43,6 +43,22 @@ def test_pca_gives_one_answer_by_every_route(shape, route, form, rng, monkeypatc
     )
 
 
+@pytest.mark.parametrize("spectrum", ["flat", "falling", "tied", "drowned"])
+def test_wide_pca_is_exact_beyond_float32(spectrum, rng):
+    n, p, k = 1301, 1409, 7
+    singular = {
+        "flat": np.linspace(2, 1, n - 1),
+        "falling": 0.5 ** np.minimum(np.arange(n - 1), 30),
+        "tied": np.r_[np.full(6, 3.0), 2, np.linspace(1, 0.5, n - 8)],
+        "drowned": np.r_[1e6, 1 / np.arange(1, n - 1)],
+    }[spectrum]
+    U = np.linalg.qr(np.column_stack([np.ones(n), rng.normal(size=(n, n - 1))]))[0][:, 1:]
+    V = np.linalg.qr(rng.normal(size=(p, n - 1)))[0]
+    pca = PCA(k).fit(U * singular @ V.T + 1)
+    assert_allclose(pca.singular_values_, singular[:k], rtol=1e-9)
+    assert_allclose(np.linalg.svd(pca.components_ @ V[:, :k], compute_uv=False), 1, atol=1e-7)
+
+
 @pytest.mark.parametrize("shape", [(60, 8), (8, 60)])
 def test_pca_share_whitening_and_inverse(shape, rng):
     X = rng.normal(size=shape) * np.arange(1, shape[1] + 1)
