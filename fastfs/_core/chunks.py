@@ -16,7 +16,12 @@ _FAN_IN = 8
 
 
 def is_lazy(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")  # a frame would look for a column of that name
+    return _has_graph(type(X))  # type: ignore[arg-type]
+
+
+@functools.lru_cache  # a failed lookup is slow, and a small call makes several
+def _has_graph(kind: type) -> bool:
+    return hasattr(kind, "__dask_graph__")  # a frame itself would look for a column of that name
 
 
 def refuse_collecting(owner: str) -> TypeError:

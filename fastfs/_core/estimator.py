@@ -107,7 +107,10 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         # A fit that fails after reading X leaves only these two behind.
         early = ("n_features_in_", "feature_names_in_")
-        return any(name.endswith("_") and name not in early for name in reversed(vars(self)))
+        for name in reversed(vars(self)):  # noqa: SIM110 (a generator takes three times as long)
+            if name.endswith("_") and name not in early:
+                return True
+        return False
 
     def _match_columns(self, X: Any, reset: bool) -> None:
         names, p, owner = feature_names(X), X.shape[1], type(self).__name__

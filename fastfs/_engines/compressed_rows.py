@@ -17,6 +17,7 @@ from fastfs._kernels.sparse_products import (
 )
 
 _SHORT = 4  # cells in the mean row
+_MANY = 500  # rows; fewer do not repay going cell by cell
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
 
@@ -39,7 +40,7 @@ class CompressedRows:
         by_row = np.ascontiguousarray(by_row, float)
         if V.ndim == 1:
             operands = np.ascontiguousarray(V, float), by_row, float(less), np.empty(self.n_rows)
-            short = self.n_cells <= _SHORT * self.n_rows
+            short = self.n_cells <= _SHORT * self.n_rows and self.n_rows > _MANY
             return self._run(_times_by_cells if short else csr_times_vector, operands, workers)
         k = V.shape[1]
         if k == 1:
