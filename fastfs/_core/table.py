@@ -322,5 +322,7 @@ def _computable(values: Any) -> Any:
         values = values.astype(values.dtype.newbyteorder("="))
     if sparse.issparse(values) and not values.has_canonical_format:
         values = values.copy()
+        if values.dtype.kind in "iu" and values.dtype.itemsize < 8:  # the sums must not wrap
+            values.data = values.data.astype(np.int64)
         values.sum_duplicates()
     return values

@@ -152,7 +152,8 @@ def top_by_products(
     A block costs little more than one vector, as memory limits the product, and it finds
     repeated eigenvalues. It stops when each residual is below ``tol`` times its eigenvalue, or is
     lost in rounding.
-    ``start`` may give k + spare columns that are near the answer.
+    ``start`` may give k + spare columns that are near the answer. The vectors lie in the span of
+    the blocks that were multiplied.
     """
     # By default the block has two spare columns or more, and fills whole vector registers.
     width = min(k + (2 + (-k - 2) % 8 if spare is None else spare), n)

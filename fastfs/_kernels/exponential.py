@@ -76,6 +76,6 @@ def odds_from_logs(A: np.ndarray, tops: np.ndarray, sums: np.ndarray) -> None:
     for i in range(len(A)):
         highest = splat(-np.inf, _STEP)
         for j in range(0, A.shape[1], _STEP):
-            highest = maximum(load_row(A, i, j, highest, -np.inf), highest)
+            highest = maximum(load_row(A, i, j, highest, -np.inf), highest)  # drops NaN
         tops[i] = greatest(highest)
         sums[i] = _exp_of_row(A, i, tops[i], 0.0)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from fastfs._core.chunks import CHUNK_CELLS
-from fastfs._core.limits import require_memory
+from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.notices import warn
 from fastfs._core.params import NONE, integer, one_of
 from fastfs._core.table import Table
@@ -101,10 +101,13 @@ class Embedding(Extractor):
             if table.is_sparse
             else spans(table.shape[0], max(CHUNK_CELLS // table.shape[1], 4096))
         )
-        return np.concatenate(
+        Z = np.concatenate(
             [self._look_up_or_place(as_floats(table.values[rows])) for rows in blocks],
             dtype=table.float_dtype,
         )
+        if np.isnan(Z).any():
+            raise SquaresOverflow
+        return Z
 
     def _look_up_or_place(self, Q: Any) -> np.ndarray:
         if not len(self._hashes):

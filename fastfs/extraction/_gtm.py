@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from fastfs._core.limits import require_memory
+from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, integer, one_of
 from fastfs._core.progress import progress_bar
@@ -200,12 +200,13 @@ class GTM(Extractor):
     def _for_rows(self, X: Any, work: Any) -> np.ndarray:
         table, parts = self._read(self._new_rows(X)), []  # type: ignore[var-annotated]
         table.require_finite()
-        self._over_posteriors(
-            table,
-            self._basis(self.grid_),
-            lambda block, *rest: work(*rest).astype(table.float_dtype),
-            parts.append,
-        )
+
+        def for_block(block: Any, odds: Any, sums: Any, logs: Any) -> np.ndarray:
+            if np.isnan(logs).any():
+                raise SquaresOverflow
+            return work(odds, sums, logs).astype(table.float_dtype)
+
+        self._over_posteriors(table, self._basis(self.grid_), for_block, parts.append)
         return np.concatenate(parts)
 
     def transform(self, X: Any) -> np.ndarray:

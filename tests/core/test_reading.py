@@ -162,3 +162,9 @@ def test_integer_labels_of_any_range(dtype, ends):
     assert target.classes.tolist() == sorted(set(y.tolist()))
     assert target.labels.tolist() == y.tolist()
     assert target.classes.dtype == dtype
+
+
+def test_repeated_sparse_cells_add_up_without_wrapping():
+    X = sparse.csr_array((np.array([100, 100, 1], np.int8), [0, 0, 1], [0, 2, 3]), (2, 2))
+    assert read_table(X).values.toarray().tolist() == [[200, 0], [0, 1]]
+    assert X.data.tolist() == [100, 100, 1]

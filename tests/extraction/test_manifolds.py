@@ -9,7 +9,7 @@ from sklearn import decomposition, manifold
 from sklearn.datasets import make_blobs, make_swiss_roll
 from sklearn.neighbors import kneighbors_graph
 
-from fastfs import LLE, MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
+from fastfs import GTM, LLE, MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
 from fastfs._core import limits
 from fastfs._core.threads import Workers
 from fastfs._engines.neighbours import Index
@@ -248,3 +248,11 @@ def test_large_fits_take_landmarks_or_are_refused(monkeypatch):
 def test_overflowing_squares_are_named(model, n, rng):
     with pytest.raises(ValueError, match="squares overflow"):
         model.fit(1e160 * rng.normal(size=(n, 4)))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("cls", [*GRAPH, GTM, KernelPCA, MDS])
+def test_new_rows_that_overflow_are_refused(cls, rng):
+    model = cls().fit(rng.normal(size=(80, 4)))
+    with pytest.raises(ValueError, match="squares overflow"):
+        model.transform(np.finfo(float).max * np.array([[1, -1, 1, -1]]))
