@@ -27,7 +27,7 @@ if __name__ == "__main__":
     )
     limits = {
         "ReliefF, 10,000 x 200": ("n²p / 2 terms, in 16 bits", 1e10 / (2 * single)),
-        "MultiSURF, 10,000 x 200": ("1.31 n²p terms, in float32", 2.62e10 / single),
+        "MultiSURF, 10,000 x 200": ("0.81 n²p terms, in float32", 1.62e10 / single),
         "mean Euclidean pair distance, 20,000 x 50": ("n²p / 2 terms, in float32", 1e10 / single),
         "scatter matrices, 500,000 x 100": (
             "np² / 2 terms, and one read",
