@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy import dask.array
 
 from fastfs._core.threads import serial_blas, spans
 
@@ -67,8 +68,6 @@ def reduce_rows(
     if not is_lazy(X):
         blocks = spans(len(X), max(CHUNK_CELLS // X.shape[1], 256))
         return functools.reduce(combine, (work(X[rows], *parts_of(rows)) for rows in blocks))
-    import dask
-
     # Partials are opaque to Dask, which would otherwise search their contents for keys.
     task, ends = dask.delayed(_on_one_thread), np.cumsum(X.chunks[0])
     results = [
@@ -94,8 +93,6 @@ def _apply(
 
 def map_rows(X: Any, function: Callable[[Any], Any]) -> Any:
     """A lazy array of ``function`` on each chunk. One row of zeros shows its width and dtype."""
-    import dask.array
-
     frame = hasattr(X, "to_dask_array")
     container: Any = type(X._meta) if frame else np.asarray
     as_given = functools.partial(container, **({"columns": X.columns} if frame else {}))

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+lazy from sklearn import model_selection
+lazy from sklearn.metrics import get_scorer_names
 
 from fastfs._core.params import LIST, NONE, Rule, integer, is_integer
 from fastfs._core.target import Target
@@ -13,8 +15,6 @@ _LOPSIDED = 0.8
 
 
 def _is_scorer(value: Any) -> bool:
-    from sklearn.metrics import get_scorer_names
-
     return callable(value) or value == "auto" or value in get_scorer_names()
 
 
@@ -32,8 +32,6 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
 
     A count is lowered where a fold would lack a rare class, or have a single row.
     """
-    from sklearn import model_selection
-
     y, classes = target.values, target.n_classes > 0
     if groups is not None and len(groups) != len(y):
         raise ValueError(f"groups has {len(groups)} entries, but X has {len(y)} rows.")

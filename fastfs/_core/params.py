@@ -16,7 +16,7 @@ class Rule:
     allows: Callable[[Any], bool]
     wording: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             lambda value: self.allows(value) or other.allows(value),
             f"{self.wording} or {other.wording}",

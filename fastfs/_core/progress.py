@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+lazy from tqdm.auto import tqdm
+
 
 @contextmanager
 def progress_bar(shown: bool, total: int | None, label: str | None) -> Iterator[Callable[..., Any]]:
@@ -11,7 +13,5 @@ def progress_bar(shown: bool, total: int | None, label: str | None) -> Iterator[
     if not shown:
         yield lambda steps=1: None
         return
-    from tqdm.auto import tqdm  # silent fits do not pay for the import
-
     with tqdm(total=total, desc=label) as bar:
         yield bar.update

@@ -50,7 +50,7 @@ class Table:
         """The dtype of results: float32 for float32 input, else float64."""
         return np.float32 if self.values.dtype == np.float32 else np.float64
 
-    def take(self, columns: np.ndarray) -> "Table":
+    def take(self, columns: np.ndarray) -> Table:
         names = None if self.names is None else [self.names[j] for j in columns]
         flags = self.text[columns], self.time[columns], self.nominal[columns]
         return Table(take_columns(self.values, columns), names, *flags, self.detect_nominal)

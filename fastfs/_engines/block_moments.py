@@ -56,7 +56,7 @@ def block_moments(
     n_matrices = n_classes if kind == "per_class" else 1
     few_rows = kind != "diagonal" and _are_few(n // n_matrices, p)
     if few_rows and n_matrices > 1:
-        few_rows = _are_few(np.bincount(source.codes).max(), p)
+        few_rows = _are_few(int(np.bincount(source.codes).max()), p)
     variances = kind == "diagonal" or few_rows
     sums = aligned((3, n_classes, p + -p % WIDTH), np.float64)
     running = Running(np.zeros(n_classes), sums[0], sums[1], sums[2, : n_classes * variances])

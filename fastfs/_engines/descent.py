@@ -38,7 +38,7 @@ class Solution(NamedTuple):
     n_iter: int
 
     @classmethod
-    def of(cls, alpha: float, coordinates: np.ndarray, w: np.ndarray, *rest: Any) -> "Solution":
+    def of(cls, alpha: float, coordinates: np.ndarray, w: np.ndarray, *rest: Any) -> Solution:
         support = w.nonzero()[0]
         return cls(alpha, coordinates[support], w[support], *rest)
 

@@ -111,7 +111,7 @@ def best_pairs(
     tops = np.unique(np.minimum([0, *first, *range(256, len(columns) + 256, 256)], len(columns)))
     tasks = [
         (rows, some)
-        for rows in map(slice, tops[:-1].tolist(), tops[1:].tolist())
+        for rows in map(slice, tops[:-1].tolist(), tops[1:].tolist(), strict=True)
         for some in spans(len(panels.words), width)
         if some.stop * LANES > rows.start + 1
     ]

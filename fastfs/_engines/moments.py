@@ -33,7 +33,7 @@ class Moments:
     means: np.ndarray
     squares: np.ndarray
 
-    def absorb(self, other: "Moments") -> None:
+    def absorb(self, other: Moments) -> None:
         """Merge another part of the rows in, exactly (Chan, Golub and LeVeque 1979)."""
         total = self.weights + other.weights
         share = other.weights / np.where(total > 0, total, 1)
@@ -43,7 +43,7 @@ class Moments:
         self.means += share[:, None] * gaps
         self.weights = total
 
-    def widened(self, places: np.ndarray, n_classes: int) -> "Moments":
+    def widened(self, places: np.ndarray, n_classes: int) -> Moments:
         """Copy into a longer list of classes."""
 
         def widen(values: np.ndarray) -> np.ndarray:

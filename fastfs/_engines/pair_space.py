@@ -57,7 +57,7 @@ class DenseSpace:
         """Rough nanoseconds for one distance."""
         return 0.1 + _DENSE_CELL * len(self.scale) + 0.002 * sum(len(c.columns) for c in self.codes)
 
-    def on(self, values: np.ndarray) -> "DenseSpace":
+    def on(self, values: np.ndarray) -> DenseSpace:
         """The same metric on other rows, so that their packed forms can be compared with ours."""
         other = replace(self, values=values)
         vars(other)["_centre"] = self._centre

@@ -118,10 +118,10 @@ class Coordinates:
         _, firsts, places = np.unique(self.hashes, return_index=True, return_inverse=True)
         return firsts[places]
 
-    def take(self, rows: np.ndarray) -> "Coordinates":
+    def take(self, rows: np.ndarray) -> Coordinates:
         return Coordinates(self.X[rows])
 
-    def for_many_searches(self, workers: Workers) -> "Points":
+    def for_many_searches(self, workers: Workers) -> Points:
         """Few long rows are searched by their distances, which are then found once."""
         if not are_few_and_long(self.X):
             return self
@@ -189,10 +189,10 @@ class Distances:
     def hashes(self) -> np.ndarray:
         return hash_rows(self.D)
 
-    def take(self, rows: np.ndarray) -> "Distances":
+    def take(self, rows: np.ndarray) -> Distances:
         return Distances(self.D, self.kept[rows])
 
-    def for_many_searches(self, workers: Workers) -> "Points":
+    def for_many_searches(self, workers: Workers) -> Points:
         return self
 
     def neighbours(self, k: int, workers: Workers) -> tuple[np.ndarray, np.ndarray]:

@@ -66,7 +66,7 @@ class Products(Panels):
                 cost,
             )
 
-    def add(self, B: np.ndarray, workers: Workers, shifts: Any = None) -> "Products":
+    def add(self, B: np.ndarray, workers: Workers, shifts: Any = None) -> Products:
         """Add the rows of B, each less its shift."""
         shifts = np.zeros(len(B)) if shifts is None else np.array(shifts)
         B = read_only(B)

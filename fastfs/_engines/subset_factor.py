@@ -25,17 +25,17 @@ class Groups:
     starts: np.ndarray
 
     @classmethod
-    def of_sizes(cls, members: Any, sizes: Any) -> "Groups":
+    def of_sizes(cls, members: Any, sizes: Any) -> Groups:
         starts = np.zeros(len(sizes) + 1, np.intp)
         np.add.accumulate(np.asarray(sizes, np.intp), out=starts[1:])
         return cls(np.asarray(members, np.intp), starts)
 
     @classmethod
-    def singles(cls, count: int) -> "Groups":
+    def singles(cls, count: int) -> Groups:
         return cls.of_singles(np.arange(count))
 
     @classmethod
-    def of_singles(cls, members: np.ndarray) -> "Groups":
+    def of_singles(cls, members: np.ndarray) -> Groups:
         groups = cls(members, np.arange(len(members) + 1))
         groups.all_single = groups.at_most_single = True  # a search asks at every step
         return groups
@@ -58,7 +58,7 @@ class Groups:
     def at_most_single(self) -> bool:
         return not np.count_nonzero(self.sizes > 1)
 
-    def take(self, groups: Any) -> "Groups":
+    def take(self, groups: Any) -> Groups:
         groups = np.asarray(groups, np.intp)
         if self.all_single:
             return Groups.of_singles(self.members[groups])
@@ -71,7 +71,7 @@ class Groups:
         shifts = (self.starts[groups] - starts[:-1]).repeat(sizes)
         return Groups(self.members[shifts + np.arange(len(shifts))], starts)
 
-    def of(self, outer: "Groups") -> "Groups":
+    def of(self, outer: Groups) -> Groups:
         """For each of the outer groups, whose members are our groups, all their members."""
         inner = self.take(outer.members)
         if outer.all_single:

@@ -41,7 +41,7 @@ class DenseColumns:
     def _squares(self) -> np.ndarray:
         return self.cells**2
 
-    def take(self, some: np.ndarray) -> "DenseColumns":
+    def take(self, some: np.ndarray) -> DenseColumns:
         return DenseColumns(self.cells[some], self.workers)
 
     def combine(self, W: np.ndarray) -> np.ndarray:
@@ -82,7 +82,7 @@ class SparseColumns:
         m, n_cells = len(self.arrays[0]), len(self.arrays[2])
         return m * n_cells > 2e6 and n_cells > 500 * m
 
-    def take(self, some: np.ndarray) -> "SparseColumns":
+    def take(self, some: np.ndarray) -> SparseColumns:
         arrays = copy_columns(*self.arrays, some, np.zeros(len(some)), self.n_rows, 0)
         return SparseColumns(arrays, self.n_rows, self.workers)
 

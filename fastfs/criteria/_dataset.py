@@ -29,7 +29,7 @@ class Dataset:
     folds: Any = None
 
     @classmethod
-    def by_column(cls, table: Table, target: Target, workers: Workers) -> "Dataset":
+    def by_column(cls, table: Table, target: Target, workers: Workers) -> Dataset:
         return cls(table, target, Groups.singles(table.shape[1]), workers)
 
     @cached_property
@@ -78,7 +78,7 @@ class Dataset:
         values, columns = with_indicators(self.table, self.target, every_level)
         return read_table(values), columns
 
-    def narrowed(self) -> "Dataset":
+    def narrowed(self) -> Dataset:
         """Without the columns that belong to no item."""
         kept = np.sort(self.items.members)
         items = Groups(np.searchsorted(kept, self.items.members), self.items.starts)
@@ -86,7 +86,7 @@ class Dataset:
             self, table=self.table.take(kept), items=items, given=take_columns(self.given, kept)
         )
 
-    def with_noise(self, subset: Any, others: np.ndarray, random: Any) -> "Dataset":
+    def with_noise(self, subset: Any, others: np.ndarray, random: Any) -> Dataset:
         """The subset's items, then copies of the ``others`` with their rows shuffled."""
         items = self.items.take(np.concatenate([np.asarray(subset, np.intp), others]))
         table, n = self.table.take(items.members), self.table.shape[0]

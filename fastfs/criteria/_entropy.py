@@ -78,7 +78,7 @@ class _Uncertainty(Evaluator):
         )
 
         # The entropy of k neighbours drawn at random is the estimate's level on pure noise.
-        self.k = k = int(min(criterion.n_neighbors, max(sizes.max() - 1, 2), n - 1))
+        self.k = k = min(int(criterion.n_neighbors), max(int(sizes.max()) - 1, 2), n - 1)
         drawn = np.arange(k + 1)
         others = (sizes - sizes / n)[:, None] / (n - 1)
         chances = special.comb(k, drawn) * others**drawn * (1 - others) ** (k - drawn)

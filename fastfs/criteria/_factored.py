@@ -29,7 +29,7 @@ class Scaled:
     source: Covariances
 
     @classmethod
-    def of(cls, table: Table, codes: Any, per_class: bool, workers: Workers) -> "Scaled":
+    def of(cls, table: Table, codes: Any, per_class: bool, workers: Workers) -> Scaled:
         kind = (
             ("per_class" if per_class else "pooled") if whole_is_cheap(table.values) else "diagonal"
         )

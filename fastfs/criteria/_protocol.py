@@ -2,14 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fastfs._engines.subset_factor import Groups
-
-if TYPE_CHECKING:
-    from fastfs.criteria._dataset import Dataset
+lazy from fastfs.criteria._dataset import Dataset
 
 
 class Criterion(ABC):
@@ -19,7 +17,7 @@ class Criterion(ABC):
     task = "auto"  # how it reads y unless told otherwise
 
     @abstractmethod
-    def bind(self, data: "Dataset") -> "Evaluator":
+    def bind(self, data: Dataset) -> Evaluator:
         """Prepare to score subsets of this data set's items: its columns or groups of them."""
 
 

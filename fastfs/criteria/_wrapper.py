@@ -12,6 +12,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_like_dataframe
 from scipy import sparse
 from sklearn.base import clone, is_classifier, is_regressor
+lazy from sklearn.metrics import check_scoring
 
 from fastfs._core.calls import Caller
 from fastfs._core.folds import choose_scoring, make_folds
@@ -19,6 +20,7 @@ from fastfs._core.table import column_names, is_frame, take_columns, take_rows
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Criterion, Evaluator
+lazy from fastfs.criteria._compiled import compile_wrapper
 
 
 @dataclass(frozen=True)
@@ -52,10 +54,6 @@ class CrossValidation(Criterion):
         )
 
     def bind(self, data: Dataset) -> Evaluator:
-        from sklearn.metrics import check_scoring
-
-        from fastfs.criteria._compiled import compile_wrapper
-
         data.folds = data.folds or make_folds(self.cv, data.target, data.row_groups)
         scoring = choose_scoring(self.scoring, self.estimator, data.target, data.folds)
         call = partial(

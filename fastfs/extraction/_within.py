@@ -85,7 +85,7 @@ def _solve_unshrunk(R: np.ndarray, right: np.ndarray, varies: np.ndarray) -> np.
         solved[kept] = linalg.lapack.dpotrs(factor[:rank, :rank], right[kept], lower=True)[0]
     dropped = dropped[varies[dropped]]
     unexplained = abs(R[dropped] @ solved - right[dropped])
-    return None if (unexplained > 1e-4 * max(abs(right).max(), 1e-300)).any() else solved
+    return None if (unexplained > 1e-4 * abs(right).max(initial=1e-300)).any() else solved
 
 
 def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred | None) -> Any:

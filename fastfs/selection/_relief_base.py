@@ -17,6 +17,7 @@ from fastfs._engines.columns import Profile, profile_columns
 from fastfs._engines.neighbour_diffs import ColumnDiffs
 from fastfs._engines.pair_space import Space, dense_if_quicker, range_space
 from fastfs.selection._base import ScoringSelector
+lazy from fastfs.criteria._per_column import information_gain
 
 SHARED_DOC = """threshold : float, optional
         Keep only columns that score at least this.
@@ -91,9 +92,6 @@ class ReliefBase(ScoringSelector):
         return self
 
     def _score_alone(self, table: Table, y: Target, profile: Profile) -> np.ndarray:
-        # Imported here, as the criteria would slow every start-up for this rare case.
-        from fastfs.criteria._per_column import information_gain
-
         message = (
             "Every column scores 0, as when each row's neighbours are all copies of it. "
             "The columns are ranked by information gain instead."

@@ -74,7 +74,7 @@ class ClassStats(Estimator):
         self.classes_, self._moments = merge_classes((self.classes_, self._moments), more)
         return self
 
-    def merge(self, other: "ClassStats") -> "ClassStats":
+    def merge(self, other: ClassStats) -> ClassStats:
         """Return the statistics of both objects' rows together. Neither object changes."""
         check_is_fitted(self)
         check_is_fitted(other)
