@@ -1,5 +1,6 @@
 """Predictions and probabilities from a linear classifier's scores."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,11 +24,12 @@ class ClassScores:
         """Each class's posterior probability."""
         scores = self.decision_function(X)
         if scores.ndim == 1:
-            odds = np.column_stack([scores, -scores])  # against each class
-            with np.errstate(over="ignore", under="ignore"):
-                np.exp(odds, out=odds)
-                odds += 1
-                return np.reciprocal(odds, out=odds)
+            # One exponential serves both classes, and a small probability keeps its digits.
+            odds = np.minimum(scores, math.floor(math.log(np.finfo(scores.dtype).max)))
+            both, out = np.exp(odds, out=odds) + 1, np.empty((len(odds), 2), odds.dtype)
+            np.divide(1, both, out=out[:, 0])
+            np.divide(odds, both, out=out[:, 1])
+            return out
         scores -= scores.max(axis=1, keepdims=True)
         np.exp(scores, out=scores)
         scores /= np.einsum("ic->i", scores)[:, None]

@@ -1,5 +1,6 @@
 """Products with a sparse matrix, row by row on the pool."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from fastfs._kernels.sparse_products import (
     csr_times,
     csr_times_vector,
     deal_to_columns,
+    short_rows_times,
     short_rows_times_vector,
 )
 
@@ -21,9 +23,9 @@ _MANY = 500  # rows; fewer do not repay going cell by cell
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
 
-def _times_by_cells(X: Any, start: int, stop: int, *operands: Any) -> None:
+def _by_cells(kernel: Any, X: Any, start: int, stop: int, *operands: Any) -> None:
     openers = np.zeros(X[0].item(stop) - X[0].item(start) + 1, X[0].dtype)
-    short_rows_times_vector(X, start, stop, *operands, openers)
+    kernel(X, start, stop, *operands, openers)
 
 
 class CompressedRows:
@@ -37,16 +39,17 @@ class CompressedRows:
         self, V: np.ndarray, workers: Workers, less: Any = 0.0, by_row: np.ndarray = _ALL_ONES
     ) -> np.ndarray:
         """``X @ V - outer(by_row, less)``, for a vector or for columns. ``by_row`` may be ones."""
-        by_row = np.ascontiguousarray(by_row, float)
+        by_row, many = np.ascontiguousarray(by_row, float), self.n_rows > _MANY
         if V.ndim == 1:
             operands = np.ascontiguousarray(V, float), by_row, float(less), np.empty(self.n_rows)
-            short = self.n_cells <= _SHORT * self.n_rows and self.n_rows > _MANY
-            return self._run(_times_by_cells if short else csr_times_vector, operands, workers)
+            short = many and self.n_cells <= _SHORT * self.n_rows
+            kernel = partial(_by_cells, short_rows_times_vector) if short else csr_times_vector
+            return self._run(kernel, operands, workers)
         k = V.shape[1]
         if k == 1:
             return self.times(V[:, 0], workers, np.asarray(less).item(), by_row)[:, None]
         width = 4 if k <= 4 else k + -k % 8
-        right = np.zeros(width)
+        right = np.zeros(max(width, 8))
         right[:k] = less
         # Each cell fetches a row of V, which should not straddle cache lines.
         if not (
@@ -55,7 +58,9 @@ class CompressedRows:
             V, given = aligned((len(V), width), float, zeroed=k < width), V
             V[:, :k] = given
         out = aligned((self.n_rows, k), float, zeroed=False)
-        return self._run(csr_times, (V, by_row, right, out), workers)
+        short = many and k <= 8 and self.n_cells <= _SHORT / 2 * self.n_rows
+        kernel = partial(_by_cells, short_rows_times) if short else csr_times
+        return self._run(kernel, (V, by_row, right, out), workers)
 
     def normal_times(
         self, v: np.ndarray, shift: float, centre: np.ndarray, weights: np.ndarray, workers: Workers

@@ -62,22 +62,16 @@ def short_rows_times_vector(
 
 @inline
 def _times(
-    X: Any, start: int, stop: int, V: Any, left: Any, right: Any, out: Any, lanes: Any
+    X: Any, start: int, stop: int, V: Any, left: Any, right: Any, out: Any, lanes: Any, step: int
 ) -> None:
     indptr, indices, data = X
     width, k = V.shape[1], out.shape[1]
     for row in range(start, stop):
         share = splat(-item(left, row) if len(left) else -1.0, lanes)
         top, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
-        for first in range(0, width, 16 if width % 16 == 0 else 8):
+        for first in range(0, width, step):
             total = mul(share, load(right, first, lanes))
-            if end:  # as in _row_times, so that the shortest rows need no branch
-                for e in (top, top + 1):
-                    at = min(e, end - 1)
-                    value = splat(np.float64(item(data, at)) * (e < end), lanes)
-                    cells = load(V, item(indices, at) * width + first, lanes)
-                    total = add(total, mul(value, cells))
-            for e in range(top + 2, end):
+            for e in range(top, end):
                 value = splat(np.float64(item(data, e)), lanes)
                 total = add(total, mul(value, load(V, item(indices, e) * width + first, lanes)))
             store_before(out, row * k + first, total, stop * k)
@@ -89,11 +83,33 @@ def csr_times(
 ) -> None:
     """The same for a V that is padded to 4 columns or a multiple of 8."""
     if V.shape[1] == 4:
-        _times(X, start, stop, V, left, right, out, splat(0.0, 4))
+        _times(X, start, stop, V, left, right, out, splat(0.0, 4), 4)
     elif V.shape[1] % 16:
-        _times(X, start, stop, V, left, right, out, splat(0.0, 8))
+        _times(X, start, stop, V, left, right, out, splat(0.0, 8), 8)
     else:
-        _times(X, start, stop, V, left, right, out, splat(0.0, 16))
+        _times(X, start, stop, V, left, right, out, splat(0.0, 16), 16)
+
+
+@kernel
+def short_rows_times(
+    X: Any, start: int, stop: int, V: Any, left: Any, right: Any, out: Any, openers: np.ndarray
+) -> None:
+    """The same cell by cell, as for a vector. V has at most 8 columns, and ``right`` has 8."""
+    indptr, indices, data = X
+    top, owner, k = np.intp(item(indptr, start)), 0, out.shape[1]
+    for row in range(start, stop):
+        openers[np.uint64(item(indptr, row) - top)] = row
+        share = splat(-item(left, row) if len(left) else -1.0, 8)
+        store_before(out, row * k, mul(share, load(right, 0, 8)), stop * k)
+    for e in range(top, top + len(openers) - 1):
+        owner = max(owner, item(openers, e - top))
+        _add_times(out[np.uint64(owner)], item(data, e), V[np.uint64(item(indices, e))])
+
+
+@scalar
+def _add_times(total: np.ndarray, factor: float, cells: np.ndarray) -> None:
+    for c in range(np.uint64(len(total))):
+        total[c] += factor * cells[c]
 
 
 @kernel

@@ -114,14 +114,13 @@ class Problem:
                 if self.workers.stopping():
                     break
             K = path.loss.n_outputs
-            used = np.unique(np.concatenate([solution.coordinates for solution in solutions]) // K)
+            columns, outputs = np.divmod(np.concatenate([s.coordinates for s in solutions]), K)
+            used = np.flatnonzero(np.bincount(columns))
+            places = np.arange(len(solutions)).repeat([len(s.values) for s in solutions])
             W = np.zeros((len(used), len(solutions), K))
-            for place, solution in enumerate(solutions):
-                W[
-                    np.searchsorted(used, solution.coordinates // K),
-                    place,
-                    solution.coordinates % K,
-                ] = solution.values
+            W[used.searchsorted(columns), places, outputs] = np.concatenate(
+                [s.values for s in solutions]
+            )
             X = self.table.values
             X_test = (
                 X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]
@@ -152,9 +151,9 @@ class Problem:
         ]
         if not folds:
             raise ValueError("No fold has enough to train and test on. Check cv and sample_weight.")
-        results = self.workers.map(
-            validate, folds, 200.0 * self.table.values.size, blas=True, label="folds"
-        )
+        # On a small table most of a fold's time is Python's, which threads would only contend for.
+        cost = 8.0 * self.table.values.size
+        results = self.workers.map(validate, folds, cost, blas=True, label="folds")
         for _, solutions, gap_wanted in results:
             warn_unless_converged(solutions, gap_wanted)
         return np.column_stack([errors for errors, *_ in results])

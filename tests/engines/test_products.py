@@ -57,7 +57,7 @@ def test_sparse_products(n, p, k, density, seed):
     assert_allclose(squared_distances(X, X[:1])[:, 0], ((plain - plain[0]) ** 2).sum(1), atol=1e-12)
 
 
-@given(near(2, 256, 512, 1024), st.sampled_from([0.3, 2, 4.5, 5, 9]), st.booleans(), SEEDS)
+@given(near(2, 256, 512, 1024), st.sampled_from([0.3, 1.5, 2, 4.5, 5, 9]), st.booleans(), SEEDS)
 def test_short_sparse_rows_among_long_ones(n, mean_length, scaled, seed):
     rng = np.random.default_rng(seed)
     lengths = rng.geometric(1 / (1 + mean_length), (n, 1)) - 1
@@ -65,6 +65,9 @@ def test_short_sparse_rows_among_long_ones(n, mean_length, scaled, seed):
     v, by_row = rng.normal(size=40), rng.normal(size=n * scaled)
     found = CompressedRows(sparse.csr_array(plain)).times(v, Workers(), 3.0, by_row)
     assert_allclose(found, plain @ v - 3 * (by_row if scaled else 1), atol=1e-12)
+    V = rng.normal(size=(40, 2 + seed % 9))
+    found = CompressedRows(sparse.csr_array(plain)).times(V, Workers(), V[0], by_row)
+    assert_allclose(found, plain @ V - np.outer(by_row if scaled else 1, V[0]), atol=1e-12)
 
 
 @pytest.mark.parametrize("cached", [0, 10**6])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
+from scipy.special import expit
 from sklearn import decomposition
 from sklearn.datasets import load_digits, load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -260,3 +261,14 @@ def test_uncentred_float32_rows_far_from_zero_keep_their_later_components(p, rng
     found = model.transform(X)
     assert found.dtype == np.float32
     assert_allclose(found[:, 1:], X.astype(float) @ model.components_[1:].T, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_small_probabilities_keep_their_digits(dtype, rng):
+    X = rng.normal(size=(50, 1)).astype(dtype)
+    lda, rows = LDA().fit(X, X[:, 0] > 0), np.geomspace(1e-3, 1e6, 200, dtype=dtype)[:, None]
+    rows = np.vstack([rows, -rows])
+    found, scores = lda.predict_proba(rows), lda.decision_function(rows).astype(float)
+    limits, expected = np.finfo(found.dtype), expit(np.outer(scores, [-1, 1]))
+    assert_allclose(found, expected, rtol=8 * limits.eps, atol=limits.tiny)
+    assert found.max() == 1

@@ -39,8 +39,11 @@ def by_sklearn(X, y, estimator, count, direction):
 
 
 def by_mlxtend(X, y):
-    from mlxtend.feature_selection import SequentialFeatureSelector
+    from mlxtend.feature_selection import SequentialFeatureSelector, utilities
 
+    utilities.sklearn_version = (
+        "1.9"  # it compares versions as text, and takes 1.10 to be under 1.4
+    )
     return (
         SequentialFeatureSelector(LinearDiscriminantAnalysis(), 8, floating=True).fit(X, y).k_score_
     )
