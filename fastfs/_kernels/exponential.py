@@ -26,6 +26,7 @@ from fastfs._kernels.simd import (
 )
 
 _LOWEST = -200.0  # below, products of the results would be denormal, and slow
+_LOWEST_KEPT = -690.0  # 1e-300, for results that are not multiplied further
 _STEP = 2 * WIDTH
 _LOG2_E = 1 / math.log(2)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first are exact
@@ -34,9 +35,9 @@ _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, 0, -1))
 
 
 @inline
-def _exp_minus(x: Any, amount: float) -> Any:
+def _exp_minus(x: Any, amount: float, lowest: float) -> Any:
     """exp(x) - amount, as 2^k (1 + expm1(r)) with |r| <= ln(2) / 2. NaN stays NaN."""
-    x = maximum(splat(_LOWEST, x), x)
+    x = maximum(splat(lowest, x), x)
     rounded = add(mul(x, splat(_LOG2_E, x)), splat(_ROUNDER, x))
     k = sub(rounded, splat(_ROUNDER, x))
     r = sub(sub(x, mul(k, splat(_LN2_HIGH, x))), mul(k, splat(_LN2_LOW, x)))
@@ -48,16 +49,16 @@ def _exp_minus(x: Any, amount: float) -> Any:
 
 
 @inline
-def _exp_of_row(A: Any, i: int, top: float, amount: float) -> float:
+def _exp_of_row(A: Any, i: int, top: float, amount: float, lowest: float) -> float:
     """``A[i] = exp(A[i] - top) - amount``. Returns its sum."""
     width, sums = A.shape[1], splat(0.0, _STEP)
     first, whole, shift = i * width, width - width % _STEP, splat(top, sums)
     for j in range(first, first + whole, _STEP):
-        cells = _exp_minus(sub(load(A, j, sums), shift), amount)
+        cells = _exp_minus(sub(load(A, j, sums), shift), amount, lowest)
         store(A, j, cells)
         sums = add(sums, cells)
     if whole < width:
-        cells = _exp_minus(sub(load_row(A, i, whole, sums, top), shift), amount)
+        cells = _exp_minus(sub(load_row(A, i, whole, sums, top), shift), amount, lowest)
         store_before(A, first + whole, cells, first + width)
         inside = less(lane_numbers(sums), splat(np.int32(width - whole), sums))
         sums = where(inside, add(sums, cells), sums)
@@ -67,7 +68,13 @@ def _exp_of_row(A: Any, i: int, top: float, amount: float) -> float:
 @kernel
 def exponentiate(row: np.ndarray, amount: float) -> None:
     """``row = exp(row) - amount`` for a matrix of one row. With 1, it is as exact as expm1."""
-    _exp_of_row(row, 0, 0.0, amount)
+    _exp_of_row(row, 0, 0.0, amount, _LOWEST)
+
+
+@kernel
+def exponentiate_far(row: np.ndarray) -> None:
+    """``row = exp(row)`` for a matrix of one row, exact down to 1e-300."""
+    _exp_of_row(row, 0, 0.0, 0.0, _LOWEST_KEPT)
 
 
 @kernel
@@ -78,4 +85,4 @@ def odds_from_logs(A: np.ndarray, tops: np.ndarray, sums: np.ndarray) -> None:
         for j in range(0, A.shape[1], _STEP):
             highest = maximum(load_row(A, i, j, highest, -np.inf), highest)  # drops NaN
         tops[i] = greatest(highest)
-        sums[i] = _exp_of_row(A, i, tops[i], 0.0)
+        sums[i] = _exp_of_row(A, i, tops[i], 0.0, _LOWEST)

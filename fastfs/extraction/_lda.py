@@ -8,13 +8,13 @@ from sklearn.base import ClassifierMixin
 from fastfs._core.arrays import add_to_rows
 from fastfs._core.notices import warn
 from fastfs._core.params import LIST, NONE, integer, number, one_of
-from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table
 from fastfs._core.target import read_target
 from fastfs._engines.axes import principal_axes
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs
 from fastfs._engines.moments import Moments, moments, table_moments
+from fastfs._engines.scores import ClassScores
 from fastfs.extraction._base import LinearExtractor
 from fastfs.extraction._pca import count_components
 from fastfs.extraction._within import discriminants

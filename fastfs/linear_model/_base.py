@@ -10,12 +10,12 @@ from fastfs._core.estimator import Estimator
 from fastfs._core.folds import RULES as FOLD_RULES
 from fastfs._core.folds import make_folds
 from fastfs._core.params import LIST, number
-from fastfs._core.scores import ClassScores
 from fastfs._core.table import Table, is_plain, plain_table
 from fastfs._core.target import Target, read_target, read_weights
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.path import Path
 from fastfs._engines.projection import project
+from fastfs._engines.scores import ClassScores
 from fastfs.linear_model._problem import (
     RULES,
     Problem,

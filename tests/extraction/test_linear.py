@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn import decomposition
 from sklearn.datasets import load_digits, load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -272,3 +272,6 @@ def test_small_probabilities_keep_their_digits(dtype, rng):
     limits, expected = np.finfo(found.dtype), expit(np.outer(scores, [-1, 1]))
     assert_allclose(found, expected, rtol=8 * limits.eps, atol=limits.tiny)
     assert found.max() == 1
+    lda = LDA().fit(X, np.digitize(X[:, 0], [-0.5, 0.5]))
+    expected = softmax(lda.decision_function(rows), axis=1)
+    assert_allclose(lda.predict_proba(rows), expected, rtol=1e-14, atol=3e-300)

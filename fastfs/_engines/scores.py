@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastfs._kernels.exponential import exponentiate_far
+
 
 class ClassScores:
     """For classifiers whose ``decision_function`` gives log posteriors, or log odds for two."""
@@ -21,8 +23,8 @@ class ClassScores:
         ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's posterior probability."""
-        scores = self.decision_function(X)
+        """Each class's posterior probability, to full precision down to 1e-300."""
+        scores = np.ascontiguousarray(self.decision_function(X))
         if scores.ndim == 1:
             # One exponential serves both classes, and a small probability keeps its digits.
             odds = np.minimum(scores, math.floor(math.log(np.finfo(scores.dtype).max)))
@@ -31,7 +33,7 @@ class ClassScores:
             np.divide(odds, both, out=out[:, 1])
             return out
         scores -= scores.max(axis=1, keepdims=True)
-        np.exp(scores, out=scores)
+        exponentiate_far(scores.reshape(1, -1, copy=False))
         scores /= np.einsum("ic->i", scores)[:, None]
         return scores
 
