@@ -1,6 +1,5 @@
 """Predictions and probabilities from a linear classifier's scores."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,14 @@ from scipy import special
 
 from fastfs._kernels.exponential import exponentiate_far
 
+_MOST_LOG_ODDS = 709.0  # beyond, exp overflows
+
 
 class ClassScores:
-    """For classifiers whose ``decision_function`` gives log posteriors, or log odds for two."""
+    """For classifiers whose ``decision_function`` gives log posteriors, or log odds for two.
+
+    The scores are float64.
+    """
 
     classes_: np.ndarray
     decision_function: Any
@@ -23,12 +27,12 @@ class ClassScores:
         ]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's posterior probability, to full precision down to 1e-300."""
+        """Each class's posterior probability, to full precision down to about 1e-300."""
         scores = np.ascontiguousarray(self.decision_function(X))
         if scores.ndim == 1:
             # One exponential serves both classes, and a small probability keeps its digits.
-            odds = np.minimum(scores, math.floor(math.log(np.finfo(scores.dtype).max)))
-            both, out = np.exp(odds, out=odds) + 1, np.empty((len(odds), 2), odds.dtype)
+            odds = np.minimum(scores, _MOST_LOG_ODDS)
+            both, out = np.exp(odds, out=odds) + 1, np.empty((len(odds), 2))
             np.divide(1, both, out=out[:, 0])
             np.divide(odds, both, out=out[:, 1])
             return out

@@ -26,7 +26,7 @@ from fastfs._kernels.simd import (
 )
 
 _LOWEST = -200.0  # below, products of the results would be denormal, and slow
-_LOWEST_KEPT = -690.0  # 1e-300, for results that are not multiplied further
+_LOWEST_KEPT = -690.0  # 2e-300, for results that are not multiplied further
 _STEP = 2 * WIDTH
 _LOG2_E = 1 / math.log(2)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first are exact
@@ -73,7 +73,7 @@ def exponentiate(row: np.ndarray, amount: float) -> None:
 
 @kernel
 def exponentiate_far(row: np.ndarray) -> None:
-    """``row = exp(row)`` for a matrix of one row, exact down to 1e-300."""
+    """``row = exp(row)`` for a matrix of one row, exact down to about 1e-300."""
     _exp_of_row(row, 0, 0.0, 0.0, _LOWEST_KEPT)
 
 

@@ -115,12 +115,10 @@ class Problem:
                     break
             K = path.loss.n_outputs
             columns, outputs = np.divmod(np.concatenate([s.coordinates for s in solutions]), K)
-            used = np.flatnonzero(np.bincount(columns))
+            used, rows = np.unique(columns, return_inverse=True)
             places = np.arange(len(solutions)).repeat([len(s.values) for s in solutions])
             W = np.zeros((len(used), len(solutions), K))
-            W[used.searchsorted(columns), places, outputs] = np.concatenate(
-                [s.values for s in solutions]
-            )
+            W[rows, places, outputs] = np.concatenate([s.values for s in solutions])
             X = self.table.values
             X_test = (
                 X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]

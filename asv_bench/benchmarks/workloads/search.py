@@ -41,9 +41,8 @@ def by_sklearn(X, y, estimator, count, direction):
 def by_mlxtend(X, y):
     from mlxtend.feature_selection import SequentialFeatureSelector, utilities
 
-    utilities.sklearn_version = (
-        "1.9"  # it compares versions as text, and takes 1.10 to be under 1.4
-    )
+    # mlxtend compares versions as text, and so takes 1.10 to be under 1.4.
+    utilities.sklearn_version = "1.9"
     return (
         SequentialFeatureSelector(LinearDiscriminantAnalysis(), 8, floating=True).fit(X, y).k_score_
     )
