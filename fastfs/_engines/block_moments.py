@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from fastfs._core.arrays import aligned, read_only
+from fastfs._core.arrays import aligned
 from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.products import Products, write_packed
-from fastfs._kernels.filling import combine_rows
+from fastfs._engines.thin_products import Factor
 from fastfs._kernels.moments import Running, Source, add_rows, settle, write_products
 from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
@@ -36,12 +36,12 @@ def _are_few(n: int, p: int) -> bool:
 
 def _gram_of_few(parts: list[np.ndarray], workers: Workers) -> np.ndarray:
     """B.T @ B for each part. Both triangles are made in one pass, and alike to the bit."""
-    p, parts = parts[0].shape[1], [np.ascontiguousarray(B) for B in parts]
-    out, zeros = np.empty((len(parts), p, p)), np.zeros(p)
+    p, factors = parts[0].shape[1], [Factor(B, 0, float) for B in parts]
+    out = np.empty((len(parts), p, p))
 
     def multiply(task: tuple[int, slice]) -> None:
         code, strip = task
-        combine_rows(read_only(parts[code].T[strip].copy()), parts[code], zeros, out[code, strip])
+        factors[code].write(parts[code].T, None, strip, out[code])
 
     tasks = [(code, strip) for code in range(len(parts)) for strip in spans(p, _STRIP_CELLS // p)]
     workers.run(multiply, tasks, out.size / 2 + 0.03 * sum(map(len, parts)) * p * p)

@@ -11,19 +11,25 @@ from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
-from fastfs._kernels.projection import DEPTH, ROWS, combine_centred, project_long_rows, project_rows
+from fastfs._engines.thin_products import is_thin, thin_product
+from fastfs._kernels.projection import combine_centred, project_long_rows
 from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
-THIN, LONG = 32, 128
+_LONG = 128
 _ALL = slice(None)
 
 
 def has_long_rows(X: np.ndarray, k: int) -> bool:
     """Whether k dot products along each row are the quickest product with X."""
-    long = X.flags.c_contiguous and X.shape[1] >= LONG
-    return long and k <= 2 * THIN and X.size > _CACHED_CELLS // 4
+    long = X.flags.c_contiguous and X.shape[1] >= _LONG
+    return long and k <= WIDTH + 1 and X.size > _CACHED_CELLS // 4
+
+
+def suits_thin_product(X: np.ndarray, k: int) -> bool:
+    """Whether ``thin_product`` is the quickest product of X with k columns."""
+    return is_thin(len(X), k) and X.size > _CACHED_CELLS // 4 and not has_long_rows(X, k)
 
 
 @dataclass(frozen=True)
@@ -90,14 +96,15 @@ class Centred:
             return (self.by_row.times(V, self.workers) - shifts[self.codes]).astype(
                 dtype, copy=False
             )
-        out = np.empty((self.shape[0], V.shape[1]), dtype)
+        k = V.shape[1]
         if self.codes is None:
             scaled = V if self.scale is None else V * self.scale[:, None]
-            if has_long_rows(self.X, V.shape[1]):
-                return self._times_along_rows(scaled, out)
-            if V.shape[1] <= THIN and self.X.size > _CACHED_CELLS:
-                return self._times_thin(scaled, out)
-        height, width = self._tile(V.shape[1])
+            if suits_thin_product(self.X, k):
+                return thin_product(self.X, self.centres[0], scaled, 0, dtype, self.workers)[0]
+            if has_long_rows(self.X, k):
+                return self._times_along_rows(scaled, dtype)
+        out = np.empty((self.shape[0], k), dtype)
+        height, width = self._tile(k)
 
         def multiply(task: slice) -> None:
             for part in spans(task.stop - task.start, height):
@@ -107,24 +114,12 @@ class Centred:
                     out[rows] = sum(pieces, next(pieces))
 
         tasks = spans(self.shape[0], height * max(_TASK_CELLS // (height * self.shape[1]), 1))
-        self.workers.run(multiply, tasks, self._cost(V.shape[1]), blas=len(tasks) > 1)
+        self.workers.run(multiply, tasks, self._cost(k), blas=len(tasks) > 1)
         return out
 
-    def _times_thin(self, V: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """With so few columns in V, reading X is the cost, and one kernel does it all."""
-        (n, p), XT = self.shape, read_only(self.X.T)
-        V, centre = pad_columns(np.array(V, float), 4), np.array(self.centres[0], float)
-
-        def multiply(tiles: slice) -> None:
-            scratch = aligned((DEPTH + V.shape[1], ROWS), float, zeroed=False)
-            project_rows(XT, tiles.start * ROWS, min(tiles.stop * ROWS, n), centre, V, scratch, out)
-
-        tasks = even_spans(-(-n // ROWS), min(_TASK_CELLS / p, n / 2 + ROWS) / ROWS)
-        self.workers.run(multiply, tasks, self._cost(V.shape[1]))
-        return out
-
-    def _times_along_rows(self, V: np.ndarray, out: np.ndarray) -> np.ndarray:
+    def _times_along_rows(self, V: np.ndarray, dtype: Any) -> np.ndarray:
         (n, p), X = self.shape, read_only(self.X)
+        out = np.empty((n, V.shape[1]), dtype)
         padded = aligned((V.shape[1] + 1, p + -p % WIDTH), float)
         padded[0, :p], padded[1:, :p] = self.centres[0], V.T
         self.workers.run(

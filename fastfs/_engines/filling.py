@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.arrays import add_to_rows, pad_columns, read_only
+from fastfs._core.arrays import pad_columns, read_only
 from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
-from fastfs._kernels.filling import combine_rows, rescale, rescale_sparse, spread
+from fastfs._engines.thin_products import is_thin, thin_product
+from fastfs._kernels.filling import rescale, rescale_sparse, spread
 from fastfs._kernels.simd import WIDTH
 
 _BLOCK_BYTES, _TASK_BLOCKS = 1 << 21, 2
 _PAGE_BYTES = 4096
-_CACHED_CELLS, _SMALL_PRODUCT = 1 << 15, 1 << 19
-_FEW_ROWS = 12  # with more terms to a cell, BLAS is quicker
+_SMALL_CELLS = 1 << 12
 
 
 def fill_rows(
@@ -40,43 +40,17 @@ def fill_rows(
     return out
 
 
-def short_products(X: Any, V: np.ndarray, plus: Any, dtype: Any, workers: Workers) -> np.ndarray:
-    """``X @ V + plus``, where both X and the result have short rows."""
-    (n, p), k = X.shape, V.shape[1]
-    out, V = np.empty((n, k), dtype), np.array(V, dtype, order="C")
-    # BLAS multiplies so small a block where it lies, in half the time that packing it would take.
-    height = max(min(_CACHED_CELLS // p, _SMALL_PRODUCT // (p * k)), 1)
-
-    def multiply(task: slice) -> None:
-        given, result = X[task], out[task]
-        with np.errstate(invalid="ignore", over="ignore"):
-            for rows in spans(len(given), height):
-                np.matmul(given[rows].astype(dtype, copy=False), V, out=result[rows])
-            add_to_rows(result, plus)
-
-    cost = (X.nbytes + 2 * out.nbytes) / 40 + X.size * (0.1 + 0.02 * k)
-    tasks = even_spans(n, min(n / 2 + 1, 4 * _CACHED_CELLS / k) if cost > 1e5 else n)
-    workers.run(multiply, tasks, cost, blas=True)
-    return out
-
-
 def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Workers) -> np.ndarray:
     """``Z @ rows + mean``, in Z's dtype."""
-    shape, few = (len(Z), len(mean)), len(rows) <= _FEW_ROWS
-    if len(mean) < 16:
-        return short_products(Z, rows, mean, Z.dtype, workers)
-    rows, mean = np.array(rows, Z.dtype, order="C"), mean.astype(Z.dtype)
-    if few:
-        Z = read_only(np.ascontiguousarray(Z))
-        return fill_rows(
-            shape, Z.dtype, lambda some, out: combine_rows(Z[some], rows, mean, out), workers
-        )
+    if is_thin(len(Z), min(rows.shape)) and len(Z) * len(mean) > _SMALL_CELLS:
+        return thin_product(Z, None, rows, mean, Z.dtype, workers)[0]
+    rows, mean = np.asarray(rows, Z.dtype), mean.astype(Z.dtype)
 
     def fill(some: slice, out: np.ndarray) -> None:
         np.matmul(Z[some], rows, out=out)
         out += mean
 
-    return fill_rows(shape, Z.dtype, fill, workers, len(rows))
+    return fill_rows((len(Z), len(mean)), Z.dtype, fill, workers, len(rows))
 
 
 def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:

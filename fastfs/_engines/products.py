@@ -10,11 +10,11 @@ from fastfs._core.threads import Workers, spans
 from fastfs._kernels.products import (
     DEPTH,
     GROUP,
-    REGISTER_BYTES,
     add_products,
     mirror,
     pack_chunks,
 )
+from fastfs._kernels.simd import REGISTER_BYTES
 
 _PACKED_CELLS = 1 << 20
 LEAST_PACKED = 1e7  # multiply-adds; fewer do not repay the packing

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.products import REGISTER_BYTES
 from fastfs._kernels.simd import (
     WIDTH,
     add,
@@ -14,10 +13,7 @@ from fastfs._kernels.simd import (
     load,
     load_row,
     mul,
-    prefetch,
-    register_of,
     splat,
-    store,
     store_before,
     sub,
 )
@@ -30,37 +26,6 @@ def spread(X: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
         row = out[i]
         for j in range(len(columns)):
             row[np.uint64(columns[j])] = X[i, j]
-
-
-@inline
-def _add_times(sums: Any, factor: float, cells: Any) -> Any:
-    times = splat(factor, cells[0])
-    return add(sums[0], mul(cells[0], times)), add(sums[1], mul(cells[1], times))
-
-
-@kernel
-def combine_rows(Z: Any, rows: Any, mean: Any, out: Any) -> None:
-    """``out = Z @ rows + mean``, for a few rows. ``out`` is at least a register wide."""
-    like, lanes = register_of(out), REGISTER_BYTES // out.itemsize
-    (n, p), depth = out.shape, len(rows)
-    for top in range(0, n, 4):
-        at = top, min(top + 1, n - 1), min(top + 2, n - 1), min(top + 3, n - 1)
-        for start in range(0, p, 2 * lanes):
-            # The last registers overlap those before.
-            left, right = min(start, p - lanes), min(start + lanes, p - lanes)
-            a = b = c = d = load(mean, left, like), load(mean, right, like)
-            ahead = ((top + 4) * p + 4 * start) * out.itemsize  # a store must first own its line
-            for line in range(0, 8 * REGISTER_BYTES, 64):
-                prefetch(out, ahead + line)
-            for k in range(depth):
-                cells = load(rows, k * p + left, like), load(rows, k * p + right, like)
-                a = _add_times(a, item(Z, at[0] * depth + k), cells)
-                b = _add_times(b, item(Z, at[1] * depth + k), cells)
-                c = _add_times(c, item(Z, at[2] * depth + k), cells)
-                d = _add_times(d, item(Z, at[3] * depth + k), cells)
-            for i, sums in ((at[0], a), (at[1], b), (at[2], c), (at[3], d)):
-                store(out, i * p + left, sums[0])
-                store(out, i * p + right, sums[1])
 
 
 @inline

@@ -10,6 +10,7 @@ from fastfs._kernels.simd import (
     add,
     convert,
     item,
+    lanes_of,
     load,
     load_row,
     mul,
@@ -20,7 +21,6 @@ from fastfs._kernels.simd import (
     sub,
 )
 
-REGISTER_BYTES = 2 * LANES
 DEPTH = 128  # rows in a panel: three panels then fit in the first-level cache
 GROUP = 3  # panels in a tile, whose sums fill three quarters of the registers
 _TILE_ROWS = LANES // 4
@@ -69,7 +69,7 @@ def _add_tile(
 ) -> None:
     """``n_panels`` is a constant, so the compiler drops the sums that are never stored."""
     zero = register_of(panels)
-    lanes = REGISTER_BYTES // panels.itemsize
+    lanes = lanes_of(panels)
     step = panels.shape[1] * lanes
     own, first = i // lanes * step + i % lanes, j // lanes * step
     second, third = first + step * (n_panels > 1), first + 2 * step * (n_panels > 2)

@@ -1,0 +1,72 @@
+"""A dense table times a matrix that is narrow or low, in one pass on the pool."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.arrays import aligned, read_only
+from fastfs._core.threads import Workers, even_spans
+from fastfs._kernels.simd import REGISTER_BYTES
+from fastfs._kernels.thin_products import TALLEST, Columns, Cuts, Ready, Rows, multiply_thin
+
+_BAND = 17 * TALLEST  # an odd count of lines, so that a block's columns share no set in the cache
+_DEPTH, _COLUMNS = 256, 32  # terms in a block, by row and by column
+_BLOCK_CELLS, _PANEL_BYTES = 1 << 10, 1 << 17
+
+
+def is_thin(n_rows: int, side: int) -> bool:
+    """Whether V, with such a side, is thin enough to beat BLAS and to repay being copied."""
+    return side <= min(64, n_rows // 4)
+
+
+class Factor:
+    """V and ``plus``, laid out for sums in this dtype."""
+
+    def __init__(self, V: np.ndarray, plus: Any, dtype: Any) -> None:
+        (p, k), lanes = V.shape, REGISTER_BYTES // np.dtype(dtype).itemsize
+        width = k + -k % lanes
+        width += 2 * lanes * (width % (16 * lanes) == 0)  # or its rows would share sets too
+        self.V, self.plus = aligned((p, width), dtype), plus
+        self.V[:, :k] = V
+        self.panel = 3 * lanes * (_PANEL_BYTES // (3 * REGISTER_BYTES * min(p, _DEPTH)))
+
+    def write(self, X: np.ndarray, centre: Any, rows: slice, out: np.ndarray) -> float:
+        """Fill ``out[rows]``. Returns a sum that any NaN or infinity in those rows spoils."""
+        (p, width), dtype, X, out = self.V.shape, self.V.dtype, read_only(X), out[rows]
+        source: Any
+        depth, height, source = min(p, _DEPTH), _BAND, Ready(X[rows])
+        if not X.flags.c_contiguous or X.dtype != dtype or centre is not None:
+            centre = np.zeros(p, dtype) if centre is None else np.array(centre, dtype)
+            if X.flags.c_contiguous:
+                height = TALLEST * (_BLOCK_CELLS // (TALLEST * depth) or 1)
+                centre = centre[None].repeat(height if depth == p else 1, axis=0)
+                source = Rows(X[rows], centre, aligned((height, depth), dtype, False))
+            else:
+                depth = -(-p // -(-p // _COLUMNS))
+                source = Columns(X.T, centre, aligned((depth, height), dtype, False), rows.start)
+        sums = aligned((1 + _BAND * (depth < p), width), dtype)
+        sums[0, : out.shape[1]] = self.plus
+        return multiply_thin(source, self.V, Cuts(_BAND, height, depth, self.panel), sums, out)
+
+
+def thin_product(
+    X: np.ndarray, centre: Any, V: np.ndarray, plus: Any, dtype: Any, workers: Workers
+) -> tuple[np.ndarray, bool]:
+    """``(X - centre) @ V + plus``, and whether X is surely finite.
+
+    The sums are in float64, but for a float32 X and result with None for ``centre``.
+    """
+    factor = Factor(
+        V, plus, np.float32 if centre is None and X.dtype == dtype == np.float32 else float
+    )
+    centre = centre if centre is not None and centre.any() else None
+    out, n_tiles = np.empty((len(X), V.shape[1]), dtype), -(-len(X) // TALLEST)
+    cost = (X.nbytes + out.nbytes) / 25 + len(X) * factor.V.nbytes / 160
+    n_tasks = 2 + cost / 2e6 if workers.would_share(cost) else 1
+    sums = workers.map(
+        lambda some: factor.write(X, centre, slice(TALLEST * some.start, TALLEST * some.stop), out),
+        even_spans(n_tiles, n_tiles / n_tasks + 1),
+        cost,
+    )
+    return out, math.isfinite(sum(sums))
