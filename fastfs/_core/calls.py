@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,7 +63,7 @@ def seeded_clones(selector: Any, seeds: Sequence[int], task: str) -> list[Any]:
     if params.get("task") == "auto" and not {"criterion", "estimator"} & set(params):
         blank.set_params(task=task)
     unseeded = [name for name in params if name.endswith("random_state") and params[name] is None]
-    copies = [blank, *(clone(blank) for _ in seeds[1:])]
+    copies = [blank, *(deepcopy(blank) for _ in seeds[1:])]
     for copy, seed in zip(copies, seeds, strict=True):
         if unseeded:
             copy.set_params(**dict.fromkeys(unseeded, seed))

@@ -174,6 +174,11 @@ class Workers:
         self.run(work, blocks, cost, fold=results.append, **options)
         return results
 
+    def split(self, work: Callable[[slice], Any], total: int, cost: float) -> list[Any]:
+        """``map`` over even spans of ``range(total)``, for work that no cut can change."""
+        n_spans = 2 + cost / 2e6 if self.would_share(cost) else 1
+        return self.map(work, even_spans(total, total / n_spans + 1), cost)
+
     def would_share(self, cost: float) -> bool:
         """Whether a job of this cost, started here, would get more than one thread."""
         if cost < _SMALL_JOB:

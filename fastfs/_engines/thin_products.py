@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.arrays import aligned, read_only
-from fastfs._core.threads import Workers, even_spans
+from fastfs._core.threads import Workers
 from fastfs._kernels.simd import REGISTER_BYTES
 from fastfs._kernels.thin_products import TALLEST, Columns, Cuts, Ready, Rows, multiply_thin
 
@@ -63,10 +63,9 @@ def thin_product(
     centre = centre if centre is not None and centre.any() else None
     out, n_tiles = np.empty((len(X), V.shape[1]), dtype), -(-len(X) // TALLEST)
     cost = (X.nbytes + out.nbytes) / 25 + len(X) * factor.V.nbytes / 160
-    n_tasks = 2 + cost / 2e6 if workers.would_share(cost) else 1
-    sums = workers.map(
+    sums = workers.split(
         lambda some: factor.write(X, centre, slice(TALLEST * some.start, TALLEST * some.stop), out),
-        even_spans(n_tiles, n_tiles / n_tasks + 1),
+        n_tiles,
         cost,
     )
     return out, math.isfinite(sum(sums))

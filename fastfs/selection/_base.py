@@ -12,8 +12,9 @@ from fastfs._core.estimator import Estimator
 from fastfs._core.notices import warn
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
-from fastfs._core.table import Table, as_container, is_frame, read_table, take_columns
+from fastfs._core.table import Table, as_container, is_frame, take_columns
 from fastfs._engines.filling import spread_columns
+from fastfs._engines.taking import take_finite_columns
 
 _DEFAULT_COUNT = 10
 
@@ -47,10 +48,10 @@ class Selector(SelectorMixin, Estimator):
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         """
-        X = self._new_rows(X)
+        X, columns = self._new_rows(X), self.support_.nonzero()[0]
         if not self._takes_missing and not is_frame(X) and not is_lazy(X) and X.dtype.kind == "f":
-            read_table(X).require_finite()
-        kept = take_columns(X, np.flatnonzero(self.support_))
+            return take_finite_columns(X, columns, self._workers)
+        kept = take_columns(X, columns)
         # scikit-learn expects arrays from a selector that was fitted on one.
         return np.asarray(kept) if self._labels is None and is_frame(X) else kept
 
