@@ -1,5 +1,6 @@
 """The logistic loss, as the coordinate-descent engine needs it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,10 @@ _CELLS_PER_ROW = 5
 _WORKING_CELLS = 1 << 19
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.
 _ROUGH_GAP, _ROUGH_SWEEPS, _ROUGH_STEPS = 0.1, 2, 6
+
+
+def _penalty(w: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> float:
+    return l1 @ abs(w) + l2 * w @ w / 2
 
 
 class Logistic(Loss):
@@ -71,6 +76,7 @@ class Logistic(Loss):
         )
         self.w = np.concatenate([w, intercepts[:n_intercepts]])
         self._residuals: dict[float, np.ndarray] = {}
+        self.recent: list[tuple[float, np.ndarray]] = [(start.alpha, self.w)]
         self._move(self.w, self._evaluate(self.w))
 
     def _evaluate(self, w: np.ndarray) -> LogLoss:
@@ -130,12 +136,25 @@ class Logistic(Loss):
         step[active] += model.solver.w
         return step
 
+    def _predict(self, alpha: float, l1: np.ndarray, l2: np.ndarray) -> None:
+        """Go on along the line through the last two solutions, which saves about a Newton step."""
+        (far, before), (near, last) = self.recent[0], self.recent[-1]
+        # Steps on sparse columns are cheap, and a long guess costs more than it saves.
+        least = 0.85 * near if isinstance(self.columns, SparseColumns) else 0
+        if np.inf > far > near > alpha > least:
+            guess = last + (last - before) * min(math.log(alpha / near, near / far), 1)
+            guess[(guess * last <= 0) & ((l1 > 0) | self.positive)] = 0
+            loss = self._evaluate(guess)
+            if loss.value + _penalty(guess, l1, l2) < self.loss.value + _penalty(last, l1, l2):
+                self._move(guess, loss)
+
     def solve(
         self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
     ) -> Solution:
         m = len(self.coordinates)
         free = np.zeros(len(self.w) - m)
         l1, l2, n_iter = np.concatenate([l1, free]), np.concatenate([l2, free]), 0
+        self._predict(alpha, l1, l2)
         least_gap, least_objective, n_idle = np.inf, np.inf, 0
         while True:
             gap, before = self._gap(l1, l2)
@@ -149,11 +168,12 @@ class Logistic(Loss):
             for _ in range(30):
                 w = self.w + step
                 loss = self._evaluate(w)
-                if loss.value + l1 @ abs(w) + l2 * w @ w / 2 <= before * (1 + 1e-13):
+                if loss.value + _penalty(w, l1, l2) <= before * (1 + 1e-13):
                     self._move(w, loss)
                     break
                 step /= 2
         self._residuals[alpha] = self.loss.residuals
+        self.recent = [*self.recent[-1:], (alpha, self.w)]
         intercepts = (
             self.w[m:] - self.shift @ self.w[:m] if self.fit_intercept else np.zeros(self.n_outputs)
         )

@@ -19,6 +19,7 @@ from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weight
 
 MOST_GRAM = 4000
 _HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
+_SMALL_PRODUCT = 3e6  # multiply-adds; it costs less than a loop over the classes
 _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
@@ -59,6 +60,8 @@ class DenseColumns:
         rooted = self.cells * np.sqrt(h.sum(axis=0))
         weighted = rooted * shares[classes]
         H = -cross_products(weighted.T, self.workers)
+        if len(H) * rooted.size < _SMALL_PRODUCT:
+            return H + (weighted @ rooted.T) * (classes == classes[:, None])
         for own in range(len(h)):
             members = np.flatnonzero(classes == own)
             H[members[:, None], members] += weighted[members] @ rooted[members].T
