@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastfs._core.chunks import is_lazy
 from fastfs._core.threads import spans
+from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
@@ -70,7 +71,9 @@ def principal_axes(
     if route == "columns":
         found = pooled or moments(Z.X, "pooled", Z.workers, Z.codes)
         offsets = (found.means - Z.centres) * np.sqrt(found.weights)[:, None]
-        return axes_of_products(found.squares + offsets.T @ offsets, k, Z if refine else None)
+        products = outer_products("pooled", offsets)
+        products += found.squares
+        return axes_of_products(products, k, Z if refine else None)
     if route == "iterative" and p <= n:
         multiply = partial(_through_rows, Z)
         return _settle(Z, *_redo_small(multiply, *top_by_products(multiply, p, k, 1e-8)))

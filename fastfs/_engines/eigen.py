@@ -9,7 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.arrays import aligned
 from fastfs._core.notices import warn
-from fastfs._core.threads import serial_blas, threads_to_factorise
+from fastfs._core.threads import Workers, serial_blas, threads_to_factorise
+from fastfs._engines.thin_products import thin_product
 from fastfs._kernels.bisection import bisect_top
 from fastfs._kernels.lanczos import extend
 from fastfs._kernels.simd import WIDTH
@@ -43,9 +44,17 @@ def top_eigenpairs(A: np.ndarray, k: int, tol: float = 1e-10) -> tuple[np.ndarra
         and (found := top_by_few_products(_one_tile(A), n, k, tol))
     ):
         return found
-    if not prefers_dense(n, k):
-        return top_by_products(lambda V: (V.T.astype(A.dtype, copy=False) @ A).T, n, k, tol)
-    return dense_eigenpairs(A, k)
+    if prefers_dense(n, k):
+        return dense_eigenpairs(A, k)
+
+    def multiply(V: np.ndarray) -> np.ndarray:
+        if n <= 2 * SMALL and V.shape[1] <= 16:  # one core does it in less than BLAS's copy of A
+            return thin_product(
+                A.T if A.flags.f_contiguous else A, None, V, 0, A.dtype, Workers(1)
+            )[0]
+        return (V.T.astype(A.dtype, copy=False) @ A).T
+
+    return top_by_products(multiply, n, k, tol)
 
 
 def _one_tile(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

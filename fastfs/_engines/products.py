@@ -12,6 +12,7 @@ from fastfs._kernels.products import (
     GROUP,
     add_products,
     mirror,
+    pack_and_add,
     pack_chunks,
 )
 from fastfs._kernels.simd import REGISTER_BYTES
@@ -51,8 +52,7 @@ class Products(Panels):
 
     def add_packed(self, n_rows: int, pack: Packer, workers: Workers) -> None:
         """``pack(rows, chunks)`` supplies the rows. Threads share the columns of the one sum."""
-        few = self.p <= 1024 and not workers.would_share(n_rows * self.p**2 / 100)  # stay in cache
-        height = DEPTH * self.n_cached if few else _most_rows(self.p)
+        height = _most_rows(self.p)
         chunks, n_groups = self.blank_chunks(min(n_rows, height)), len(self.lower)
         for rows in spans(n_rows, height):
             pack(rows, chunks)
@@ -62,7 +62,7 @@ class Products(Panels):
                 lambda some: add_products(
                     chunks, count, self.p, (some.start, some.stop), self.lower
                 ),
-                spans(n_groups, n_groups if few else n_groups / (1 + cost / 5e5)),
+                spans(n_groups, n_groups / (1 + cost / 5e5)),
                 cost,
             )
 
@@ -70,6 +70,9 @@ class Products(Panels):
         """Add the rows of B, each less its shift."""
         shifts = np.zeros(len(B)) if shifts is None else np.array(shifts)
         B = read_only(B)
+        if self.p <= 1024 and not workers.would_share(len(B) * self.p**2 / 100):  # stay in cache
+            pack_and_add(B, shifts, self.blank_chunks(DEPTH * self.n_cached), self.lower)
+            return self
 
         def pack(rows: slice, chunks: np.ndarray) -> None:
             workers.run(

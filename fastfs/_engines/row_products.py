@@ -43,7 +43,7 @@ def row_products(Z: Centred, dtype: Any = np.float64) -> np.ndarray:
     width = 128 if pooled else 1024
     (Z.workers if pooled else Workers(1)).run(
         multiply,
-        even_spans(p, max(10 * n, p / 16, 2e5 / n) if pooled else p),
+        even_spans(p, min(max(10 * n, p / 16, 2e5 / n), max(p / 2 + 1, 2 * n)) if pooled else p),
         n * p * (0.5 + 0.02 * n),
         fold=whole.lower.__iadd__,
     )

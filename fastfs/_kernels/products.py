@@ -145,6 +145,15 @@ def pack_chunks(
 
 
 @kernel
+def pack_and_add(B: np.ndarray, shifts: np.ndarray, chunks: np.ndarray, products: Any) -> None:
+    """Both steps for all of B, a few chunks at a time. Threads then need not wait for the GIL."""
+    for top in range(0, len(B), DEPTH * len(chunks)):
+        count = min(DEPTH * len(chunks), len(B) - top)
+        pack_chunks(B, shifts, top, np.intp(0), count, chunks)
+        add_products(chunks, count, B.shape[1], (np.intp(0), len(products)), products)
+
+
+@kernel
 def mirror(lower: np.ndarray, less: np.ndarray, groups: Any, out: np.ndarray) -> None:
     """Write a range of the lower triangle's groups to both sides of ``out``, minus less less'."""
     p, width = len(out), lower.shape[2]

@@ -96,11 +96,13 @@ def combine_centred(
     step, zero = out.shape[1], splat(0.0, WIDTH)
     for top in range(0, len(X), _SIDE_BY_SIDE):
         for j in range(start, stop, WIDTH):
+            whole = j + WIDTH <= X.shape[1]
             for k in range(0, len(out), 4):
                 a = b = c = d = zero
                 for i in range(top, min(top + _SIDE_BY_SIDE, len(X))):
                     centre = load(centres, item(codes, i) * step + j, zero)
-                    cells, at = sub(load_row(X, i, j, zero, 0.0), centre), i * len(out) + k
+                    cells = load_row(X, i, j, zero, None) if whole else load_row(X, i, j, zero, 0.0)
+                    cells, at = sub(cells, centre), i * len(out) + k
                     a = add(a, mul(cells, splat(item(U, at), zero)))
                     b = add(b, mul(cells, splat(item(U, at + 1), zero)))
                     c = add(c, mul(cells, splat(item(U, at + 2), zero)))

@@ -75,6 +75,10 @@ class ClassicalMDS(Embedding):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    def _computable(self, X: Any, copy: bool = False) -> Any:
+        as_it_is = isinstance(X, np.ndarray) and not self._precomputed  # kernels convert as they go
+        return X if as_it_is else super()._computable(X, copy)
+
     def _embed(self, points: Points) -> np.ndarray:
         k, workers = self.n_components, self._workers
         exact = self.n_landmarks == "auto" and not self._precomputed

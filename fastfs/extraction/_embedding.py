@@ -66,7 +66,7 @@ class Embedding(Extractor):
                 f"n_components={self.n_components}, but X has only {table.shape[0]} rows."
             )
         self._check(table, True)
-        X = as_floats(
+        X = self._computable(
             table.values, copy=table.is_sparse or (self._keeps_rows and not self._precomputed)
         )
         points = Distances(X, np.arange(len(X))) if self._precomputed else Coordinates(X)
@@ -79,6 +79,9 @@ class Embedding(Extractor):
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> np.ndarray:
         """Fit, and return ``embedding_``."""
         return self.fit(X, y, **options).embedding_.astype(self._dtype)
+
+    def _computable(self, X: Any, copy: bool = False) -> Any:
+        return as_floats(X, copy)
 
     def _check(self, table: Table, square: bool) -> None:
         if self._precomputed:
@@ -102,7 +105,7 @@ class Embedding(Extractor):
             else spans(table.shape[0], max(CHUNK_CELLS // table.shape[1], 4096))
         )
         Z = np.concatenate(
-            [self._look_up_or_place(as_floats(table.values[rows])) for rows in blocks],
+            [self._look_up_or_place(self._computable(table.values[rows])) for rows in blocks],
             dtype=table.float_dtype,
         )
         if np.isnan(Z).any():

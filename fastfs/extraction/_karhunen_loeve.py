@@ -6,7 +6,7 @@ import numpy as np
 
 from fastfs._core.params import one_of
 from fastfs._core.target import read_target
-from fastfs._engines.axes import principal_axes
+from fastfs._engines.axes import choose_route, principal_axes
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, table_moments
 from fastfs.extraction._base import LinearExtractor
@@ -88,13 +88,13 @@ class KarhunenLoeve(LinearExtractor):
             most,
             "min(n_classes - 1, n_features)" if whitening else "min(n_samples, n_features)",
         )
-        found = table_moments(table, "pooled" if p <= n else "diagonal", self._workers, codes)
+        count = k if k and self.order == "eigenvalue" else most
+        tall = p <= n and (whitening or choose_route(table.values, count) == "columns")
+        found = table_moments(table, "pooled" if tall else "diagonal", self._workers, codes)
         self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
         self._mild = found.mild
         offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
-        energy = (found.within.trace() if p <= n else found.within.sum()) + np.vdot(
-            offsets, offsets
-        )
+        energy = found.variances.sum() + np.vdot(offsets, offsets)
         around_classes = Centred(table.values, found.means, self._workers, codes)
         around_mean = Centred(table.values, self.mean_[None], self._workers)
 
@@ -103,7 +103,6 @@ class KarhunenLoeve(LinearExtractor):
             separability = values
         else:
             Z = around_classes if self.matrix == "within" else around_mean
-            count = k if k and self.order == "eigenvalue" else most
             values, axes = principal_axes(Z, count, n * energy, found)
             values = values / n
             separability = _separability(found, values, axes)

@@ -8,9 +8,11 @@ from narwhals.dependencies import is_pandas_like_series
 from scipy import sparse
 from scipy.spatial.distance import pdist, squareform
 
+from fastfs._core.limits import SquaresOverflow
 from fastfs._core.params import check_params, one_of
 from fastfs._core.table import Table, as_ready, is_ready, read_table
 from fastfs._core.threads import Workers
+from fastfs._engines.long_rows import are_few_and_long
 from fastfs._engines.moments import table_moments
 from fastfs._engines.origin import moved_to
 from fastfs._engines.pair_sums import euclidean_sums, manhattan_sums, squares_about
@@ -155,9 +157,14 @@ def _mean_distances(X: Any, y: Any, metric: str, n_jobs: int | None, across: boo
             gaps = squareform(pdist(found.means, "sqeuclidean"))
             sums = gaps * np.outer(sizes, sizes) + np.outer(traces, sizes) + np.outer(sizes, traces)
     else:
-        table.require_finite()
+        if metric != "euclidean" or not are_few_and_long(table.values):  # their products show gaps
+            table.require_finite()
         add_up = euclidean_sums if metric == "euclidean" else manhattan_sums
-        sums = add_up(table.values, codes, across, workers)
+        try:
+            sums = add_up(table.values, codes, across, workers)
+        except SquaresOverflow:
+            table.require_finite()
+            raise
         within_sums = sums.diagonal() if across else sums
     within = within_sums / np.maximum(sizes * (sizes - 1) / 2, 1)
     if not across:
