@@ -129,7 +129,7 @@ class _TestSchedule:
 
 def are_few(n: int, k: int) -> bool:
     """Whether ``top_by_few_products`` is worth a try."""
-    return n > 200 and k <= min(n * n / 12_000, 24)
+    return n > 300 and k <= min(n * n / 12_000, 24)
 
 
 def top_by_few_products(

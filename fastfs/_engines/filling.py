@@ -14,7 +14,7 @@ from fastfs._kernels.filling import rescale, rescale_sparse, spread
 from fastfs._kernels.simd import WIDTH
 
 _BLOCK_BYTES, _TASK_BLOCKS = 1 << 21, 2
-_PAGE_BYTES = 4096
+_PAGE_BYTES, _FRESH_BYTES = 4096, 1 << 25  # so large an array always gets new pages
 _SMALL_CELLS = 1 << 12
 
 
@@ -61,14 +61,18 @@ def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Work
         out[:, columns] = X
         return out
     source = read_only(X).view(f"u{X.itemsize}")
-    if width * X.itemsize <= _PAGE_BYTES:  # every page gets written, so threads share the zeroing
+    # Where every page gets written, threads share the zeroing, unless the system has done it.
+    if width * X.itemsize <= _PAGE_BYTES and len(X) * width * X.itemsize < _FRESH_BYTES:
 
         def fill(rows: slice, out: np.ndarray) -> None:
             out.view(np.uint8).fill(0)
             spread(source[rows], columns, out)
 
         return fill_rows(shape, source.dtype, fill, workers).view(X.dtype)
-    bits, cost = np.zeros(shape, source.dtype), X.size + 5 * len(X)
+    bits, cost = (
+        np.zeros(shape, source.dtype),
+        X.size + len(X) * min(width * X.itemsize, _PAGE_BYTES) / 20,
+    )
     workers.run(
         lambda rows: spread(source[rows], columns, bits[rows]),
         even_spans(len(X), len(X) / (2 + cost / 1e7) + 1),

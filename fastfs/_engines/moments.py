@@ -13,8 +13,8 @@ from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.block_moments import POOL_COLUMNS, block_moments, outer_products
-from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._kernels.moments import Source, column_sums, sparse_sums
+from fastfs._engines.sparse_moments import sparse_products, sparse_variances
+from fastfs._kernels.moments import Source, column_sums
 
 _TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
 _NO_COLUMN = np.empty(0)
@@ -147,11 +147,12 @@ def moments(
             X, partial(_chunk_moments, kind, n_classes), _merged, codes, weights, extra
         )
     if is_sparse:
+        classes = np.zeros(n, np.intp) if codes is None else codes.astype(np.intp)
         if kind == "diagonal":
-            return _sparse_variances(
-                X, np.zeros(n, np.intp) if codes is None else codes, n_classes, weights
-            )
-        X = X.tocsr()
+            return Moments(kind, *sparse_variances(X, classes, n_classes, weights))
+        X, last = X.tocsr(), _NO_COLUMN if extra is None else np.array(extra, float)
+        if sums := sparse_products(X, kind, classes, n_classes, weights, last, workers):
+            return Moments(kind, *sums)
     elif (
         kind == "diagonal"
         and n_classes == 1
@@ -227,32 +228,3 @@ def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> M
         (sums[:, 0] + offsets)[None],
         (squares - total * offsets**2)[None],
     )
-
-
-def _sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -> Moments:
-    class_weights = np.bincount(codes, weights, n_classes).astype(np.float64)
-    divisor = np.where(class_weights > 0, class_weights, 1)[:, None]
-    require_memory(48 * n_classes * X.shape[1], "Class means of X", "Use fewer classes or columns.")
-    means = np.zeros((n_classes, X.shape[1]))
-    arrays, weights = CompressedRows(X).arrays, np.ones(len(codes)) if weights is None else weights
-    for _ in range(2):
-        out = np.zeros((*means.shape, 3))
-        sparse_sums(
-            arrays,
-            X.format == "csr",
-            np.ascontiguousarray(codes),
-            weights,
-            means,
-            out.reshape(-1, 3),
-        )
-        with np.errstate(invalid="ignore", over="ignore"):
-            zeros = np.maximum(class_weights[:, None] - out[..., 0], 0)
-            offsets = (out[..., 1] - zeros * means) / divisor
-            cancelled = divisor * offsets**2
-            squares = np.maximum(out[..., 2] + zeros * means**2 - cancelled, 0)
-            means += offsets
-            if (cancelled <= 100 * squares).all():  # else sum again, about these means
-                break
-    if not np.isfinite(squares.sum()):
-        raise SquaresOverflow
-    return Moments("diagonal", class_weights, means, squares)

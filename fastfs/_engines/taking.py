@@ -1,4 +1,4 @@
-"""A selector's columns of a table that must be finite, in one pass on the pool."""
+"""A selector's columns of an array, taken in one pass with the check for gaps."""
 
 import itertools
 import math
@@ -15,16 +15,17 @@ from fastfs._kernels.taking import add_up, take_from_csr, take_from_rows
 _SMALL_CELLS = 1 << 15
 
 
-def take_finite_columns(X: Any, columns: np.ndarray, workers: Workers) -> Any:
-    """As ``take_columns``, for rising columns of floats. A gap in any column is refused."""
+def take_selected(X: Any, columns: np.ndarray, allow_gaps: bool, workers: Workers) -> Any:
+    """As ``take_columns``, for rising columns. NaN or infinity in any column may be refused."""
+    checked = not allow_gaps and X.dtype.kind == "f"
     take: Any = None
     if is_ready(X) and X.size > _SMALL_CELLS:
-        if isinstance(X, np.ndarray):
-            take = _from_rows if X.flags.c_contiguous else _from_columns if X.flags.forc else None
-        elif X.format == "csr":
-            take = _from_csr
+        if not isinstance(X, np.ndarray):
+            take = _from_csr if X.format == "csr" else None
+        elif checked and X.flags.forc:
+            take = _from_rows if X.flags.c_contiguous else _from_columns
     kept, total = take(X, columns, workers) if take else (take_columns(X, columns), math.nan)
-    if not math.isfinite(total):
+    if checked and not math.isfinite(total):
         read_table(X).require_finite()
     return kept
 

@@ -10,6 +10,8 @@ from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import exact_distance, fill_tile
 from fastfs._kernels.simd import WIDTH
 
+_RUN = 4 * WIDTH  # cells in four sums, which hide the latency of adding
+
 
 @kernel
 def sum_tiles(
@@ -78,17 +80,22 @@ def squared_deviations(lines: Any, centre: Any, by_column: bool) -> float:
     """The sum of squares about a (1, p) centre, over rows of X or, ``by_column``, over columns."""
     (n, p), zero = lines.shape, simd.splat(0.0, WIDTH)
     last, total, rest = p - p % WIDTH, zero, zero
+    long, runs = p - p % _RUN, simd.splat(0.0, _RUN)
     ends = zero if by_column or last == p else simd.load_row(centre, 0, last, zero, 0.0)
     for i in range(n):
         own, line = simd.item(centre, i) if by_column else 0.0, zero
-        for j in range(0, last, WIDTH):
+        for j in range(0, long, _RUN):
+            abouts = simd.splat(own, _RUN) if by_column else simd.load(centre, j, _RUN)
+            gaps = simd.sub(simd.load_row(lines, i, j, _RUN, None), abouts)
+            runs = simd.add(runs, simd.mul(gaps, gaps))
+        for j in range(long, last, WIDTH):
             about = simd.splat(own, zero) if by_column else simd.load(centre, j, zero)
             gap = simd.sub(simd.load_row(lines, i, j, zero, None), about)
             line = simd.add(line, simd.mul(gap, gap))
         about = simd.splat(own, zero) if by_column else ends
         gap = simd.sub(simd.load_row(lines, i, last, zero, own), about)
         total, rest = simd.add(total, line), simd.add(rest, simd.mul(gap, gap))
-    return simd.total(simd.add(total, rest))
+    return simd.total(simd.add(total, rest)) + simd.total(runs)
 
 
 @kernel

@@ -119,8 +119,39 @@ def add_csr_times_csr(A: Any, B: Any, out: np.ndarray) -> None:
         row = out[i]
         for e in range(A[0][i], A[0][i + 1]):
             inner, value = item(A[1], e), item(A[2], e)
-            for f in range(item(B[0], inner), item(B[0], inner + 1)):
-                row[np.uint64(item(B[1], f))] += value * item(B[2], f)
+            _add_cells(row, B, item(B[0], inner), item(B[0], inner + 1), value)
+
+
+@kernel
+def add_row_products(
+    X: Any, start: int, stop: int, codes: Any, weights: Any, extra: Any, halves: Any, sums: Any
+) -> None:
+    """Add weighted rows to their classes' ``sums``, and their outer products to ``halves``.
+
+    That has a matrix for each class, or one for all, and the products are it plus its transpose.
+    Unless ``extra`` is empty, it is a last column.
+    """
+    (indptr, indices, data), last = X, sums.shape[1] - 1
+    for row in range(start, stop):
+        code, weight, first = codes[row], weights[row], np.intp(item(indptr, row))
+        half, own = halves[min(code, len(halves) - 1)], sums[code]
+        for e in range(first, item(indptr, row + 1)):
+            j, cell = np.uint64(item(indices, e)), weight * item(data, e)
+            line = half[j]
+            own[j] += cell
+            line[j] += cell * item(data, e) / 2
+            _add_cells(line, X, first, e, cell)
+            if len(extra):
+                line[last] += cell * extra[row]
+        if len(extra):
+            own[last] += weight * extra[row]
+            half[last, last] += weight * extra[row] * extra[row] / 2
+
+
+@scalar
+def _add_cells(line: np.ndarray, X: Any, first: int, end: int, factor: float) -> None:
+    for e in range(first, end):
+        line[np.uint64(item(X[1], e))] += factor * item(X[2], e)
 
 
 @kernel
@@ -128,14 +159,12 @@ def add_normal_product(
     X: Any, start: int, stop: int, v: np.ndarray, shift: float, weights: np.ndarray, out: np.ndarray
 ) -> None:
     """With u = weights * (X @ v - shift) on these rows, add X.T @ u and then sum(u) to ``out``."""
-    indptr, indices, data = X
-    total = 0.0
+    indptr, total = X[0], 0.0
     for row in range(start, stop):
         first, end = np.intp(item(indptr, row)), np.intp(item(indptr, row + 1))
         u = item(weights, row) * (_row_times(X, first, end, v) - shift)
         total += u
-        for e in range(first, end):
-            out[np.uint64(item(indices, e))] += u * item(data, e)
+        _add_cells(out, X, first, end, u)
     out[-1] += total
 
 

@@ -1,4 +1,4 @@
-"""Some columns of a float table, with a check of all its cells in the same pass.
+"""Some columns of a table, with a check of all its cells in the same pass.
 
 Each kernel returns a sum that any NaN or infinity spoils.
 """

@@ -14,7 +14,7 @@ from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
 from fastfs._core.table import Table, as_container, is_frame, take_columns
 from fastfs._engines.filling import spread_columns
-from fastfs._engines.taking import take_finite_columns
+from fastfs._engines.taking import take_selected
 
 _DEFAULT_COUNT = 10
 
@@ -49,8 +49,8 @@ class Selector(SelectorMixin, Estimator):
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         """
         X, columns = self._new_rows(X), self.support_.nonzero()[0]
-        if not self._takes_missing and not is_frame(X) and not is_lazy(X) and X.dtype.kind == "f":
-            return take_finite_columns(X, columns, self._workers)
+        if not is_frame(X) and not is_lazy(X):
+            return take_selected(X, columns, self._takes_missing, self._workers)
         kept = take_columns(X, columns)
         # scikit-learn expects arrays from a selector that was fitted on one.
         return np.asarray(kept) if self._labels is None and is_frame(X) else kept

@@ -1,0 +1,83 @@
+"""The weights, means and squares of ``Moments``, from a sparse table's stored cells alone."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.limits import SquaresOverflow, require_memory
+from fastfs._core.threads import Workers, even_spans
+from fastfs._engines.block_moments import outer_products
+from fastfs._engines.compressed_rows import CompressedRows
+from fastfs._kernels.moments import sparse_sums
+from fastfs._kernels.sparse_products import add_row_products
+
+_MOST_CANCELLED = 100  # times what is left, when a mean comes off afterwards
+Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+def sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) -> Sums:
+    class_weights = np.bincount(codes, weights, n_classes).astype(np.float64)
+    divisor = np.where(class_weights > 0, class_weights, 1)[:, None]
+    require_memory(48 * n_classes * X.shape[1], "Class means of X", "Use fewer classes or columns.")
+    means = np.zeros((n_classes, X.shape[1]))
+    arrays, weights = CompressedRows(X).arrays, np.ones(len(codes)) if weights is None else weights
+    for _ in range(2):
+        out = np.zeros((*means.shape, 3))
+        sparse_sums(
+            arrays,
+            X.format == "csr",
+            codes,
+            weights,
+            means,
+            out.reshape(-1, 3),
+        )
+        with np.errstate(invalid="ignore", over="ignore"):
+            zeros = np.maximum(class_weights[:, None] - out[..., 0], 0)
+            offsets = (out[..., 1] - zeros * means) / divisor
+            cancelled = divisor * offsets**2
+            squares = np.maximum(out[..., 2] + zeros * means**2 - cancelled, 0)
+            means += offsets
+            if (cancelled <= _MOST_CANCELLED * squares).all():  # else sum again, about these means
+                break
+    if not np.isfinite(squares.sum()):
+        raise SquaresOverflow
+    return class_weights, means, squares
+
+
+def sparse_products(
+    X: Any, kind: str, codes: np.ndarray, n_classes: int, weights: Any, extra: Any, workers: Workers
+) -> Sums | None:
+    """For CSR. None where dense blocks are quicker, or are needed to keep the digits."""
+    n, p = X.shape[0], X.shape[1] + bool(len(extra))
+    shape = n_classes if kind == "per_class" else 1, p, p
+    cost = 0.6 * np.square(np.diff(X.indptr), dtype=float).sum() + 5 * X.nnz + 10 * n
+    if cost + 5 * shape[0] * p * p > n * p * (2 + p / 45):
+        return None
+    arrays, weights = CompressedRows(X).arrays, np.ones(n) if weights is None else np.array(weights)
+    halves, sums = np.zeros(shape), np.zeros((n_classes, p))
+
+    def add_up(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        out = (halves, sums) if len(tasks) == 1 else (np.zeros(shape), np.zeros(sums.shape))
+        add_row_products(arrays, rows.start, rows.stop, codes, weights, extra, *out)
+        return out
+
+    tasks = even_spans(n, n / min(cost / (3e5 + 20 * halves.size), 2 + cost / 1e7) + 1)
+    with np.errstate(invalid="ignore", over="ignore"):
+
+        def fold(part: tuple[np.ndarray, np.ndarray]) -> None:
+            if part[0] is not halves:
+                np.add(halves, part[0], out=halves)
+                np.add(sums, part[1], out=sums)
+
+        workers.run(add_up, tasks, cost, fold=fold, label="rows")
+        class_weights = np.bincount(codes, weights, n_classes)
+        means = sums / np.where(class_weights > 0, class_weights, 1)[:, None]
+        squares = halves + halves.mT
+        raw = squares.diagonal(0, 1, 2).copy()
+        squares -= outer_products(kind, means * np.sqrt(class_weights)[:, None])
+        if (
+            not (raw <= (1 + _MOST_CANCELLED) * squares.diagonal(0, 1, 2)).all()
+            or np.isinf(raw).any()
+        ):
+            return None
+    return class_weights, means, squares[0] if kind == "pooled" else squares
