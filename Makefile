@@ -9,7 +9,8 @@ BUILD_INPUTS := pyproject.toml $(wildcard setup.py fastfs/_kernels/*.pyx fastfs/
 demo: $(VENV)/.has-base
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.has-test
+# Tests and lint share one install, as each would build the extensions again.
+test: $(VENV)/.has-test,lint
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto $(ARGS)
 
 # A copy gets the checked build, so that the checkout's own stays fast.
@@ -21,7 +22,7 @@ test-checked:
 test-generic:
 	NUMBA_CPU_NAME=generic $(MAKE) test
 
-lint: $(VENV)/.has-lint
+lint: $(VENV)/.has-test,lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,6 +6,7 @@ from setuptools import Extension, setup
 CHECKED = os.environ.get("FASTFS_BOUNDSCHECK") == "1"
 
 setup(
+    options={"build_ext": {"parallel": True}},
     ext_modules=cythonize(
         [
             Extension(

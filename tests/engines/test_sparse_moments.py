@@ -1,0 +1,49 @@
+"""Moments from a sparse table's stored cells, beside those of its dense copy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fastfs import PCA
+from fastfs._core.threads import Workers
+from fastfs._engines.moments import moments
+from fastfs._engines.sparse_moments import sparse_products
+from tests.engines.test_products import SEEDS, near
+
+
+@pytest.mark.parametrize("kind", ["pooled", "per_class"])
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+@given(near(600, 20_000), near(16, 60), st.booleans(), st.booleans(), SEEDS)
+def test_products_of_stored_cells(kind, dtype, n, p, weighted, with_y, seed):
+    rng = np.random.default_rng(seed)
+    X = (rng.integers(1, 256, (n, p)) * (rng.random((n, p)) < 0.08)).astype(dtype)
+    X[:, 3] = 0
+    codes, weights = 2 * rng.integers(0, 2, n), rng.random(n) if weighted else None
+    y = rng.normal(size=n * with_y)
+    found = sparse_products(sparse.csr_array(X), kind, codes, 3, weights, y, Workers(2))
+    expected = moments(X, kind, Workers(), codes, weights, 3, y if with_y else None)
+    assert_allclose(found[0], expected.weights)
+    assert_allclose(found[1], expected.means, atol=1e-11)
+    assert_allclose(found[2], expected.squares, atol=1e-12 * expected.squares.max())
+    assert_array_equal(found[2], found[2].mT)
+
+
+def test_a_full_column_far_from_zero_keeps_its_digits(rng):
+    X = rng.random((3000, 80)) * (rng.random((3000, 80)) < 0.02)
+    X[:, 5], X[:, 9] = 1e9 + rng.normal(size=3000), 0.1
+    found = moments(sparse.csr_array(X), "pooled", Workers()).squares
+    assert_allclose(found, 2999 * np.cov((X - X[0]).T), atol=1e-8)
+    assert not found[9].any()
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [(np.nan, "missing"), (np.inf, "inf"), (1e200, "large")]
+)
+def test_a_bad_stored_cell_is_named(cell, cause):
+    X = sparse.random_array((3000, 80), density=0.02, format="csr", rng=0)
+    X.data[77] = cell
+    with pytest.raises(ValueError, match=cause):
+        PCA().fit(X)
