@@ -188,3 +188,9 @@ def test_a_mapped_file_is_never_converted_whole(estimator, tmp_path, rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < mapped.nbytes
+
+
+def test_a_chunk_of_few_long_rows_may_lack_a_class(rng):
+    X, y = rng.normal(size=(200, 400)), np.repeat([0, 1], 100)
+    found = ff.ClassStats().fit(da.from_array(X, chunks=(50, 400)), y)
+    assert_allclose(found.covariances_, [np.cov(X[:100].T), np.cov(X[100:].T)], atol=1e-12)

@@ -7,6 +7,8 @@ from scipy import sparse
 from scipy.linalg import svdvals
 from scipy.spatial.distance import pdist, squareform
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression
+from sklearn.preprocessing import OneHotEncoder, normalize
 
 import fastfs
 from tests.estimators import assert_close
@@ -159,3 +161,26 @@ def test_leave_one_out_on_wide_tables_in_large_units(units, copies, rng):
 
     expected = np.mean([(y[i] - left_out(i)) ** 2 for i in range(25)])
     assert -fastfs.RidgeCV([1.0]).fit(X, y).best_score_ == pytest.approx(expected, rel=1e-4)
+
+
+def one_hot_rows(n, rng):
+    """Three categories, so three null directions. Equal fractions round alike in long sums."""
+    levels = np.c_[rng.random(n) < 0.03, rng.integers(0, [10, 30], (n, 2))]
+    return normalize(OneHotEncoder().fit_transform(levels))
+
+
+@pytest.mark.parametrize(("n", "dense"), [(100_000, True), (400_000, False)])
+def test_whitening_leaves_the_null_directions_of_one_hot_columns_at_zero(n, dense, rng):
+    X = one_hot_rows(n, rng)
+    spreads = fastfs.PCA(whiten=True).fit_transform(X.toarray() if dense else X).std(axis=0, ddof=1)
+    assert_allclose(spreads, [1] * 39 + [0] * 3, atol=1e-6)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_unpenalised_ridge_on_one_hot_columns_has_the_least_weights(dense, weighted, rng):
+    X, weights = one_hot_rows(5000, rng), rng.choice([0.1, 0.7], 5000) if weighted else None
+    y = X @ rng.normal(size=42) + rng.normal(size=5000)
+    found = fastfs.Ridge(0).fit(X.toarray() if dense else X, y, weights)
+    expected = LinearRegression(tol=1e-9).fit(X.toarray(), y, weights)
+    assert_allclose(found.coef_, expected.coef_, atol=1e-8)

@@ -86,9 +86,11 @@ def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
         "Standardise them, or raise alpha.",
     )
     roots = np.sqrt(loss.weights)
-    U, singular, Vt = np.linalg.svd(
-        loss.Z.columns(slice(None)) * roots[:, None], full_matrices=False
-    )
+    cells = loss.Z.columns(slice(None))
+    if loss.fit_intercept:  # the means' rounding would pass for a direction
+        cells -= loss.weights @ cells
+    cells *= roots[:, None]
+    U, singular, Vt = np.linalg.svd(cells, full_matrices=False)
     real = singular > 1e-14 * singular[0]
     U, singular, Vt = U[:, real], singular[real, None], Vt[real]
     along, inverses = (roots * loss.y @ U)[:, None], 1 / (singular**2 + alphas)

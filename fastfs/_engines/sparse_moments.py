@@ -1,5 +1,6 @@
 """The weights, means and squares of ``Moments``, from a sparse table's stored cells alone."""
 
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -54,22 +55,21 @@ def sparse_products(
     if cost + 5 * shape[0] * p * p > n * p * (2 + p / 45):
         return None
     arrays, weights = CompressedRows(X).arrays, np.ones(n) if weights is None else np.array(weights)
-    halves, sums = np.zeros(shape), np.zeros((n_classes, p))
+    tasks = even_spans(n, n / min(cost / (3e5 + 20 * shape[0] * p * p), 2 + cost / 1e7) + 1)
+    totals: list[np.ndarray] = []
 
-    def add_up(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        out = (halves, sums) if len(tasks) == 1 else (np.zeros(shape), np.zeros(sums.shape))
-        add_row_products(arrays, rows.start, rows.stop, codes, weights, extra, *out)
-        return out
+    def add_up(rows: slice) -> list[np.ndarray]:
+        part = [np.zeros(shape), np.zeros((n_classes, p))]
+        add_row_products(arrays, rows.start, rows.stop, codes, weights, extra, *part)
+        return part
 
-    tasks = even_spans(n, n / min(cost / (3e5 + 20 * halves.size), 2 + cost / 1e7) + 1)
+    def fold(part: list[np.ndarray]) -> None:
+        with np.errstate(invalid="ignore", over="ignore"):  # each thread has its own state
+            totals[:] = map(iadd, totals, part, strict=True) if totals else part
+
+    workers.run(add_up, tasks, cost, fold=fold, label="rows")
+    halves, sums = totals
     with np.errstate(invalid="ignore", over="ignore"):
-
-        def fold(part: tuple[np.ndarray, np.ndarray]) -> None:
-            if part[0] is not halves:
-                np.add(halves, part[0], out=halves)
-                np.add(sums, part[1], out=sums)
-
-        workers.run(add_up, tasks, cost, fold=fold, label="rows")
         class_weights = np.bincount(codes, weights, n_classes)
         means = sums / np.where(class_weights > 0, class_weights, 1)[:, None]
         squares = halves + halves.mT

@@ -27,27 +27,35 @@ class Factor:
         (p, k), lanes = V.shape, REGISTER_BYTES // np.dtype(dtype).itemsize
         width = k + -k % lanes
         width += 2 * lanes * (width % (16 * lanes) == 0)  # or its rows would share sets too
-        self.V, self.plus = aligned((p, width), dtype), plus
-        self.V[:, :k] = V
-        self.panel = 3 * lanes * (_PANEL_BYTES // (3 * REGISTER_BYTES * min(p, _DEPTH)))
+        self.padded, self.plus = aligned((p, width), dtype), plus
+        self.padded[:, :k] = V
+        self.panel = 3 * lanes * (_PANEL_BYTES // (3 * REGISTER_BYTES * min(p or 1, _DEPTH)))
 
     def write(self, X: np.ndarray, centre: Any, rows: slice, out: np.ndarray) -> float:
         """Fill ``out[rows]``. Returns a sum that any NaN or infinity in those rows spoils."""
-        (p, width), dtype, X, out = self.V.shape, self.V.dtype, read_only(X), out[rows]
-        source: Any
-        depth, height, source = min(p, _DEPTH), _BAND, Ready(X[rows])
-        if not X.flags.c_contiguous or X.dtype != dtype or centre is not None:
-            centre = np.zeros(p, dtype) if centre is None else np.array(centre, dtype)
-            if X.flags.c_contiguous:
-                height = TALLEST * (_BLOCK_CELLS // (TALLEST * depth) or 1)
-                centre = centre[None].repeat(height if depth == p else 1, axis=0)
-                source = Rows(X[rows], centre, aligned((height, depth), dtype, False))
-            else:
-                depth = -(-p // -(-p // _COLUMNS))
-                source = Columns(X.T, centre, aligned((depth, height), dtype, False), rows.start)
-        sums = aligned((1 + _BAND * (depth < p), width), dtype)
+        p, width = self.padded.shape
+        if not p:
+            out[rows] = self.plus
+            return 0.0
+        source, height, depth = self._source(read_only(X), centre, rows)
+        sums = aligned((1 + _BAND * (depth < p), width), self.padded.dtype)
         sums[0, : out.shape[1]] = self.plus
-        return multiply_thin(source, self.V, Cuts(_BAND, height, depth, self.panel), sums, out)
+        cuts = Cuts(_BAND, height, depth, self.panel)
+        return multiply_thin(source, self.padded, cuts, sums, out[rows])
+
+    def _source(self, X: np.ndarray, centre: Any, rows: slice) -> tuple[Any, int, int]:
+        """How the kernel is to read these rows, and the height and depth of its blocks."""
+        p, dtype = len(self.padded), self.padded.dtype
+        depth = min(p, _DEPTH)
+        if X.flags.c_contiguous and X.dtype == dtype and centre is None:
+            return Ready(X[rows]), _BAND, depth
+        less = np.zeros(p, dtype) if centre is None else np.array(centre, dtype)
+        if X.flags.c_contiguous:
+            height = TALLEST * (_BLOCK_CELLS // (TALLEST * depth) or 1)
+            less = less[None].repeat(height if depth == p else 1, axis=0)
+            return Rows(X[rows], less, aligned((height, depth), dtype, False)), height, depth
+        depth = -(-p // -(-p // _COLUMNS))
+        return Columns(X.T, less, aligned((depth, _BAND), dtype, False), rows.start), _BAND, depth
 
 
 def thin_product(
@@ -62,7 +70,7 @@ def thin_product(
     )
     centre = centre if centre is not None and centre.any() else None
     out, n_tiles = np.empty((len(X), V.shape[1]), dtype), -(-len(X) // TALLEST)
-    cost = (X.nbytes + out.nbytes) / 25 + len(X) * factor.V.nbytes / 160
+    cost = (X.nbytes + out.nbytes) / 25 + len(X) * factor.padded.nbytes / 160
     sums = workers.split(
         lambda some: factor.write(X, centre, slice(TALLEST * some.start, TALLEST * some.stop), out),
         n_tiles,

@@ -95,7 +95,7 @@ class PCA(LinearExtractor):
             values, vectors = top_eigenpairs(row_products(Z), most)
             k = count_for_share(values, self.n_components, found.squares.sum())  # type: ignore[arg-type]
             values, axes = axes_from_rows(Z, values[:k], vectors[:, :k])
-        return self._store(found, values, axes, table, 0.0)
+        return self._store(found, values, axes, table, 1e-21)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix."""
@@ -124,7 +124,10 @@ class PCA(LinearExtractor):
     def _store(
         self, found: Moments, values: Any, axes: Any, table: Table, resolution: float
     ) -> Self:
-        """``resolution`` is the relative rounding of the products, if the values rest on them."""
+        """``resolution`` is the share of its columns' variance that rounding can give a component.
+
+        Values that were measured again from the rows hold only the square of the products' error.
+        """
         n, k = int(found.weights[0]), len(values)
         total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(
             n - 1, 1
