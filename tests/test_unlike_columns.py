@@ -184,3 +184,12 @@ def test_unpenalised_ridge_on_one_hot_columns_has_the_least_weights(dense, weigh
     found = fastfs.Ridge(0).fit(X.toarray() if dense else X, y, weights)
     expected = LinearRegression(tol=1e-9).fit(X.toarray(), y, weights)
     assert_allclose(found.coef_, expected.coef_, atol=1e-8)
+
+
+@each_form
+def test_null_directions_of_one_hot_columns_are_neither_tight_nor_separating(form, rng):
+    X = one_hot_rows(100_000, rng).toarray()
+    y = X[:, 5] + rng.normal(size=len(X)) > 0
+    assert fastfs.ClusteringTransform(rotate=True).fit(form(X), y).n_components_ == 39
+    found = fastfs.KarhunenLoeve(42, matrix="within", order="separability").fit(form(X), y)
+    assert (found.eigenvalues_[:39] > 1e-6).all() and not found.separability_[39:].any()

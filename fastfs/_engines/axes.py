@@ -19,6 +19,7 @@ from fastfs._engines.symmetric import top_by_tiles
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
 _ROUNDING = 1e-26  # below this share, an eigenvalue is only the rounding of the data
+_LEAKED = 1e-20  # long sums of equal fractions can be off by 1e-11, which tilts the axes as much
 
 
 def choose_route(X: Any, k: int | None) -> str:
@@ -56,6 +57,16 @@ def axes_of_products(
         values[first:], turn = top_eigenpairs(inner, len(inner))
         axes[:, first:] = small @ turn
     return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
+
+
+def rounding_along(axes: np.ndarray, found: Moments, dtype: Any, share: float = 0) -> Any:
+    """The variance that rounding alone can give each axis: that of the cells, and of the sums.
+
+    The sums' is at least this ``share`` of the variance of the columns that the axis combines.
+    """
+    spread = found.variances + (found.between_factor**2).sum(axis=0)
+    of_cells = np.finfo(dtype).eps ** 2 * (found.mean**2 + spread) @ axes**2
+    return of_cells + max(share, _LEAKED) * (np.sqrt(spread) @ abs(axes)) ** 2
 
 
 def principal_axes(

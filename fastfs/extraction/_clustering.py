@@ -8,7 +8,7 @@ from scipy import special
 from fastfs._core.arrays import stable_order
 from fastfs._core.params import FLAG, NONE, integer, one_of
 from fastfs._core.table import read_table
-from fastfs._engines.axes import axes_of_products, principal_axes
+from fastfs._engines.axes import axes_of_products, principal_axes, rounding_along
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import fix_signs
 from fastfs._engines.filling import rescaled_columns
@@ -84,7 +84,7 @@ class ClusteringTransform(LinearExtractor):
         if self.rotate:
             Z = Centred(table.values, found.mean[None], workers)
             totals, span = principal_axes(Z, min(n, p), 0.0, found)
-            rounding = n * np.finfo(table.float_dtype).eps ** 2 * found.mean**2 @ span**2
+            rounding = n * rounding_along(span, found, table.float_dtype)
             span = span[:, totals > np.maximum(1e-24 * totals[0], rounding)]
             within = Centred(table.values, found.means, workers, codes).projected_products(span) / n
             variances, turn = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastfs._core.params import one_of
 from fastfs._core.target import read_target
-from fastfs._engines.axes import choose_route, principal_axes
+from fastfs._engines.axes import choose_route, principal_axes, rounding_along
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, table_moments
 from fastfs.extraction._base import LinearExtractor
@@ -138,5 +138,5 @@ class KarhunenLoeve(LinearExtractor):
 def _separability(found: Moments, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """u' Sb u / lambda: huge where only the classes differ, and 0 where nothing varies."""
     between = ((found.between_factor @ axes) ** 2).sum(axis=0)
-    floor = 1e-26 * max(values[0], between.max()) + 1e-300
+    floor = 1e-26 * max(values[0], between.max()) + rounding_along(axes, found, float) + 1e-300
     return np.where(between > floor, between / np.maximum(values, 1e-12 * between + 1e-300), 0)

@@ -6,7 +6,13 @@ import numpy as np
 
 from fastfs._core.params import FLAG, FRACTION, NONE, integer, is_integer
 from fastfs._core.table import Table
-from fastfs._engines.axes import axes_from_rows, axes_of_products, choose_route, principal_axes
+from fastfs._engines.axes import (
+    axes_from_rows,
+    axes_of_products,
+    choose_route,
+    principal_axes,
+    rounding_along,
+)
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
@@ -95,7 +101,7 @@ class PCA(LinearExtractor):
             values, vectors = top_eigenpairs(row_products(Z), most)
             k = count_for_share(values, self.n_components, found.squares.sum())  # type: ignore[arg-type]
             values, axes = axes_from_rows(Z, values[:k], vectors[:, :k])
-        return self._store(found, values, axes, table, 1e-21)
+        return self._store(found, values, axes, table, 0.0)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix."""
@@ -124,10 +130,7 @@ class PCA(LinearExtractor):
     def _store(
         self, found: Moments, values: Any, axes: Any, table: Table, resolution: float
     ) -> Self:
-        """``resolution`` is the share of its columns' variance that rounding can give a component.
-
-        Values that were measured again from the rows hold only the square of the products' error.
-        """
+        """``resolution`` is the relative rounding of the products, if the values rest on them."""
         n, k = int(found.weights[0]), len(values)
         total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(
             n - 1, 1
@@ -141,9 +144,7 @@ class PCA(LinearExtractor):
         self.noise_variance_ = max(total - variances.sum(), 0) / n_left if n_left > 0 else 0.0
         self._scales = None
         if self.whiten:
-            spread = found.variances
-            rounding = np.finfo(table.float_dtype).eps ** 2 * (self.mean_**2 + spread) @ axes**2
-            rounding += resolution * (np.sqrt(spread) @ abs(axes)) ** 2
+            rounding = rounding_along(axes, found, table.float_dtype, resolution)
             real = variances > np.maximum(1e-24 * variances[0], rounding)
             self._scales = np.where(real, np.sqrt(variances), np.inf)
         return self
