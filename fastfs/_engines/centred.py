@@ -17,14 +17,14 @@ from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
 _TASK_CELLS = 1 << 20
-_LONG = 128
+_LONG, _FEW_ROWS = 128, 256
 _ALL = slice(None)
 
 
 def has_long_rows(X: np.ndarray, k: int) -> bool:
     """Whether k dot products along each row are the quickest product with X."""
     long = X.flags.c_contiguous and X.shape[1] >= _LONG
-    return long and k <= WIDTH + 1 and X.size > _CACHED_CELLS // 4
+    return long and k <= min(WIDTH + 1, len(X) / 4) and X.size > _CACHED_CELLS // 4
 
 
 def suits_thin_product(X: np.ndarray, k: int) -> bool:
@@ -103,6 +103,8 @@ class Centred:
                 return thin_product(self.X, self.centres[0], scaled, 0, dtype, self.workers)[0]
             if has_long_rows(self.X, k):
                 return self._times_along_rows(scaled, dtype)
+        if self.shape[0] <= _FEW_ROWS and self.X.size > _CACHED_CELLS:
+            return self._times_by_strips(V).astype(dtype, copy=False)
         out = np.empty((self.shape[0], k), dtype)
         height, width = self._tile(k)
 
@@ -116,6 +118,19 @@ class Centred:
         tasks = spans(self.shape[0], height * max(_TASK_CELLS // (height * self.shape[1]), 1))
         self.workers.run(multiply, tasks, self._cost(k), blas=len(tasks) > 1)
         return out
+
+    def _times_by_strips(self, V: np.ndarray) -> np.ndarray:
+        """With few rows, threads share the columns, and so each reads only its part of V."""
+        (n, p), total = self.shape, np.zeros((self.shape[0], V.shape[1]))
+        quiet = np.errstate(invalid="ignore", over="ignore")  # callers look for gaps afterwards
+        self.workers.run(
+            quiet(lambda columns: self.block(_ALL, columns) @ V[columns]),
+            even_spans(p, _CACHED_CELLS / n),
+            self._cost(V.shape[1]),
+            fold=quiet(total.__iadd__),
+            blas=True,
+        )
+        return total
 
     def _times_along_rows(self, V: np.ndarray, dtype: Any) -> np.ndarray:
         (n, p), X = self.shape, read_only(self.X)

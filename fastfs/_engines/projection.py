@@ -1,12 +1,13 @@
 """A user's rows on fitted directions, for ``transform`` and ``predict``."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from fastfs._core.arrays import add_to_rows
 from fastfs._core.table import Table, surely_finite
-from fastfs._core.threads import Workers
+from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred, has_long_rows, suits_thin_product
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.thin_products import thin_product
@@ -19,7 +20,7 @@ def project(
 ) -> np.ndarray:
     """(X - mean) @ directions + plus, for a user's table. ``mild`` is as in :class:`Centred`."""
     X, dtype, out, k = table.values, table.float_dtype, None, directions.shape[1]
-    shift = plus - mean @ directions if mild and mean is not None else plus
+    shift = plus - _image(mean, directions) if mild and mean is not None else plus
     by_blas = k == 1 and mild and X.dtype == dtype
     if isinstance(X, np.ndarray) and not by_blas and suits_thin_product(X, k):
         out, finite = thin_product(X, None if mild else mean, directions, shift, dtype, workers)
@@ -36,6 +37,12 @@ def project(
     if not surely_finite(out):  # any gap in a row spoils all its outputs
         table.require_finite()
     return out.astype(dtype, copy=False)
+
+
+def _image(mean: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    # BLAS's threads would wake for a large one, and then spin on the pool's cores.
+    with serial_blas() if directions.size > 200_000 else nullcontext():
+        return mean @ directions
 
 
 def _uncentred(X: Any, V: np.ndarray, shift: Any, dtype: Any, workers: Workers) -> Any:

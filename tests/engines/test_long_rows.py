@@ -85,3 +85,12 @@ def test_products_along_rows(dtype, n, p, k, seed):
     centre = X.mean(axis=0, dtype=float)
     assert has_long_rows(X, k) or k > 5  # more columns take other routes
     assert_allclose(Centred(X, centre[None], Workers()).times(V), (X - centre) @ V, atol=1e-10)
+
+
+@pytest.mark.parametrize(("n", "k"), [(1, 3), (7, 5), (80, 70), (256, 65)])
+def test_few_rows_on_many_directions(n, k, rng):
+    X, V = rng.normal(1e6, 1, (n, 300_000 // n)), rng.normal(size=(300_000 // n, k))
+    Z = Centred(X, np.full((1, X.shape[1]), 1e6), Workers(2))
+    assert_allclose(Z.times(V), (X - 1e6) @ V, atol=1e-10)
+    X[0, 0], X[0, -1] = np.inf, -np.inf
+    assert not np.isfinite(Z.times(V)[0]).any()
