@@ -23,7 +23,7 @@ _ALL = slice(None)
 
 def has_long_rows(X: np.ndarray, k: int) -> bool:
     """Whether k dot products along each row are the quickest product with X."""
-    long = X.flags.c_contiguous and X.shape[1] >= _LONG
+    long = X.flags.c_contiguous and X.shape[1] >= (_LONG if k > 1 else 2 * WIDTH)
     return long and k <= min(WIDTH + 1, len(X) / 4) and X.size > _CACHED_CELLS // 4
 
 
