@@ -7,7 +7,7 @@ import numpy as np
 
 from fastfs._core.arrays import pad_columns, read_only
 from fastfs._core.table import Table, take_columns
-from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._core.threads import Workers, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.thin_products import is_thin, thin_product
 from fastfs._kernels.filling import rescale, rescale_sparse, spread
@@ -69,15 +69,9 @@ def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Work
             spread(source[rows], columns, out)
 
         return fill_rows(shape, source.dtype, fill, workers).view(X.dtype)
-    bits, cost = (
-        np.zeros(shape, source.dtype),
-        X.size + len(X) * min(width * X.itemsize, _PAGE_BYTES) / 20,
-    )
-    workers.run(
-        lambda rows: spread(source[rows], columns, bits[rows]),
-        even_spans(len(X), len(X) / (2 + cost / 1e7) + 1),
-        cost,
-    )
+    bits = np.zeros(shape, source.dtype)
+    cost = X.size + len(X) * min(width * X.itemsize, _PAGE_BYTES) / 20
+    workers.split(lambda rows: spread(source[rows], columns, bits[rows]), len(X), cost)
     return bits.view(X.dtype)
 
 

@@ -13,6 +13,7 @@ import fastfs
 from fastfs._core.threads import Workers
 from fastfs._engines.centred import Centred, has_long_rows
 from fastfs._engines.neighbours import Index
+from fastfs._kernels.simd import WIDTH
 from tests.engines.test_products import LAYOUTS, SEEDS, near
 
 TABLES = {
@@ -83,7 +84,7 @@ def test_products_along_rows(dtype, n, p, k, seed):
     rng = np.random.default_rng(seed)
     X, V = (100 * rng.random((n, p))).astype(dtype), rng.normal(size=(p, k))
     centre = X.mean(axis=0, dtype=float)
-    assert has_long_rows(X, k) or k > 5  # more columns take other routes
+    assert has_long_rows(X, k) == (k <= WIDTH + 1)  # more columns take other routes
     assert_allclose(Centred(X, centre[None], Workers()).times(V), (X - centre) @ V, atol=1e-10)
 
 
