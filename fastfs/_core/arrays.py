@@ -50,6 +50,13 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return packed.take(keys.take(packed).argsort(kind="stable"))  # quick, as few are out of order
 
 
+def find_in(rising: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Which values are among the ``rising`` ones, and their places there."""
+    places = rising.searchsorted(values)
+    found = (places < rising.searchsorted(values, "right")).nonzero()[0]
+    return found, places[found]
+
+
 def read_only(X: np.ndarray) -> np.ndarray:
     """A plain view, so that one compiled signature serves writable, read-only and mapped data."""
     view = X.view(np.ndarray)

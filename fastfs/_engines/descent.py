@@ -46,8 +46,8 @@ class Solution(NamedTuple):
 class Quadratic:
     """A quadratic on a working set, solved on its Gram matrix or on its sparse columns.
 
-    ``source`` is that matrix, or the columns. With those, the arguments from ``h`` on define the
-    matrix as ``ColumnSolver`` does. A ``rough`` one starts by sweeps, as a few may do.
+    ``source`` is that matrix, or the columns. With those, the arguments from ``h`` to ``shares``
+    define the matrix as ``ColumnSolver`` does. A ``rough`` one starts by sweeps, as a few may do.
     """
 
     def __init__(
@@ -62,18 +62,19 @@ class Quadratic:
         classes: Any = None,
         shares: Any = None,
         rough: bool = False,
+        origin: Any = None,
     ) -> None:
-        self.source, self.shared = source, (c, positive.view(np.uint8))
+        self.source, self.shared = source, (c, positive.view(np.uint8), yy, origin)
         self.terms = np.zeros(len(c), np.intp) if classes is None else classes, h, shares
         self.means, self.curvature = np.zeros(len(c)) if means is None else means, curvature
         self.by_columns = h is not None and (rough or not source.suit_gram)
         self.trial = _TRIAL
         if self.by_columns:
             self.solver = ColumnSolver(
-                *source.arrays, *self.terms, self.means, curvature, *self.shared, yy
+                *source.arrays, *self.terms, self.means, curvature, *self.shared
             )
         else:
-            self.solver = GramSolver(source if h is None else self._gram(), *self.shared, yy)
+            self.solver = GramSolver(source if h is None else self._gram(), *self.shared)
 
     def _gram(self) -> np.ndarray:
         H = self.source.products(*self.terms)
@@ -91,7 +92,7 @@ class Quadratic:
                 self.trial -= self.solver.n_sweeps + 1
                 return np.array(self.solver.w), self.solver.gap, self.solver.n_sweeps
             w, n_iter, self.by_columns, self.trial = self.solver.w, patience, False, 0
-            self.solver = GramSolver(self._gram(), *self.shared, self.solver.yy)
+            self.solver = GramSolver(self._gram(), *self.shared)
             self.solver.start_from(w)
         self.solver.solve(l1, l2, tol, max_iter - n_iter)
         return np.array(self.solver.w), self.solver.gap, n_iter + self.solver.n_sweeps

@@ -5,7 +5,6 @@ Column j acts on class ``classes[j]``, and quantities of rows come as (classes, 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,6 @@ from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weight
 
 MOST_GRAM = 4000
 _HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
-_SMALL_PRODUCT = 3e6  # multiply-adds; it costs less than a loop over the classes
 _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
@@ -38,34 +36,12 @@ class DenseColumns:
         X = sparse.csr_array(self.cells)
         return X.indptr.astype(np.intp), X.indices.astype(np.intc), X.data
 
-    @cached_property
-    def _squares(self) -> np.ndarray:
-        return self.cells**2
-
-    def take(self, some: np.ndarray) -> DenseColumns:
-        return DenseColumns(self.cells[some], self.workers)
-
     def combine(self, W: np.ndarray) -> np.ndarray:
         return W @ self.cells
 
-    def slopes(self, classes: np.ndarray, residuals: np.ndarray, h: np.ndarray) -> Any:
-        if len(h) == 1:
-            return self.cells @ residuals[0], self._squares @ h[0]
-        own = classes, np.arange(len(classes))
-        return (residuals @ self.cells.T)[own], (h @ self._squares.T)[own]
-
-    def products(self, classes: np.ndarray, h: np.ndarray, shares: Any) -> np.ndarray:
-        if shares is None:
-            return cross_products((self.cells * np.sqrt(h)).T, self.workers)
-        rooted = self.cells * np.sqrt(h.sum(axis=0))
-        weighted = rooted * shares[classes]
-        H = -cross_products(weighted.T, self.workers)
-        if len(H) * rooted.size < _SMALL_PRODUCT:
-            return H + (weighted @ rooted.T) * (classes == classes[:, None])
-        for own in range(len(h)):
-            members = np.flatnonzero(classes == own)
-            H[members[:, None], members] += weighted[members] @ rooted[members].T
-        return H
+    def products(self, classes: np.ndarray, h: np.ndarray, shares: None) -> np.ndarray:
+        """For one output."""
+        return cross_products((self.cells * np.sqrt(h)).T, self.workers)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,9 @@ the residual into a dual point. The duality gap is then
 and a solve ends when it is at most ``tol``. A coordinate with next to no l1 penalty adds its
 squared gradient over its curvature instead.
 
+A problem may have an origin other than zero. Then c is minus the gradient there, y'y is R2 there,
+and H and R2 take w less the origin.
+
 H is given as a dense Gram matrix, which allows exact steps on the support, or as sparse columns,
 where Anderson extrapolation takes their place.
 """
@@ -24,22 +27,27 @@ from scipy.linalg.cython_blas cimport daxpy, drot, dtrsv
 from scipy.linalg.cython_lapack cimport dposv, dpotrf
 
 cdef enum:
-    HISTORY = 5  # sweeps between extrapolations
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
 cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
 cdef double FREE_SAFETY = 1e4  # a diagonal understates how far correlated free columns can move
 
 
-cdef struct Tally:
-    double s, penalty, along, free
+cdef bint is_free(double l1, double curvature, double yy) noexcept nogil:
+    """Whether rounding in g is too large beside l1 to scale by."""
+    return l1 * l1 <= 1e-18 * curvature * yy
 
 
-cdef inline void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, double yy) noexcept nogil:
+cdef bint leans_on_curvature(double l1, double l2, double curvature) noexcept nogil:
+    """Whether a coordinate's share of the gap could change if its curvature were less."""
+    return is_free(l1, curvature, 1) and l2 * FREE_SAFETY < curvature
+
+
+cdef void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, double yy) noexcept nogil:
     """Add one coordinate's share of the duality gap. ``g`` includes the ridge's pull."""
     cdef double excess, pull = g if positive else fabs(g)
     t.penalty += l1 * fabs(w)
-    if l1 * l1 > 1e-18 * curvature * yy:  # else rounding in g is too large beside l1 to scale by
+    if not is_free(l1, curvature, yy):
         t.along += w * g
         if pull * t.s > l1:
             t.s = l1 / pull
@@ -49,36 +57,32 @@ cdef inline void tally(Tally* t, double w, double g, double l1, double l2, doubl
         t.free += excess * excess / (max(l2, curvature / FREE_SAFETY) + 1e-300) / 2
 
 
-def penalty_gap(const double[::1] w, const double[::1] g, const double[::1] curvature, const double[::1] l1, const double[::1] l2, positive):
-    """For any loss with minus-gradient g: the gap apart from the loss's part, s, and the penalty."""
-    cdef const unsigned char[::1] one_sided = positive.view(np.uint8)
-    cdef Tally t = Tally(1, 0, 0, 0)
-    cdef double ridge = 0
-    cdef Py_ssize_t j
-    for j in range(len(w)):
-        tally(&t, w[j], g[j] - l2[j] * w[j], l1[j], l2[j], curvature[j], one_sided[j], 1)
-        ridge += l2[j] * w[j] * w[j] / 2
-    return t.penalty - t.s * t.along + (1 - t.s) * (1 - t.s) * ridge + t.free, t.s, t.penalty + ridge
+cdef bint cancelling_mix(double* products, int size, double* mix) noexcept nogil:
+    """Anderson's weights: of those that add up to 1, the ones that give the shortest sum of steps.
+
+    ``products`` has the steps' inner products, as a column-major lower triangle.
+    """
+    cdef int t, one = 1, failed
+    cdef double total = 0
+    for t in range(size):
+        mix[t] = 1
+        products[t * size + t] *= 1 + 1e-10
+    dposv("L", &size, &one, products, &size, mix, &size, &failed)
+    for t in range(size):
+        total += mix[t]
+    for t in range(size):
+        mix[t] /= total
+    return not failed
 
 
 cdef class Solver:
     """What both forms of H share. ``w`` persists, so each solve starts from the last."""
 
-    cdef readonly double[::1] w
-    cdef double[::1] c, g, curvature, l1, l2
-    cdef unsigned char[::1] positive
-    cdef Py_ssize_t[::1] support
-    cdef Py_ssize_t m, k
-    cdef readonly double yy
-    cdef double primal
-    cdef double gain  # the least by which the last sweep lowered the objective
-    cdef readonly double gap
-    cdef readonly long n_sweeps
-    cdef double work  # multiply-adds since the caller last had control
-
-    cdef prepare(self, c, curvature, positive, double yy):
+    cdef prepare(self, c, curvature, positive, double yy, origin):
         self.m, self.yy, self.c, self.curvature, self.positive = len(c), yy, c, curvature, positive
+        self.origin = np.zeros(self.m) if origin is None else origin
         self.w, self.g, self.support = np.zeros(self.m), np.array(c), np.empty(self.m, np.intp)
+        self.w[:] = self.origin
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         """(c - H w)[j]"""
@@ -117,8 +121,9 @@ cdef class Solver:
             j = self.support[e] if support_only else e
             if self.curvature[j] <= 0:
                 continue
-            g = self.gradient(j) - self.l2[j] * self.w[j]
-            squares -= self.w[j] * (self.c[j] + g)
+            g = self.gradient(j)
+            squares += self.l2[j] * self.w[j] * self.w[j] - (self.w[j] - self.origin[j]) * (self.c[j] + g)
+            g -= self.l2[j] * self.w[j]
             tally(&t, self.w[j], g, self.l1[j], self.l2[j], self.curvature[j], self.positive[j], self.yy)
         squares = max(squares, 0)
         self.primal = squares / 2 + t.penalty
@@ -132,46 +137,41 @@ cdef class Solver:
                     self.move(j, w[j] - self.w[j])
                     self.w[j] = w[j]
 
-    def anchor(self, const double[::1] w, const double[::1] g, double squares):
-        """Start from w, choosing c to make g the gradient there, and ``squares`` as R2."""
-        cdef Py_ssize_t j
-        self.start_from(w)
-        self.yy = squares
-        for j in range(self.m):
-            self.c[j] += g[j] - self.gradient(j)
-            self.g[j] = g[j]
-            self.yy += w[j] * (self.c[j] + g[j])
-
-    def sweep_only(self, const double[::1] w, const double[::1] g, double[::1] l1, double[::1] l2, int count):
-        """A few sweeps of a new solver from w, where the gradient is g. They give no certificate."""
-        self.l1, self.l2, self.w, self.c, self.g = l1, l2, np.array(w), np.array(g), np.array(g)
+    def sweep_only(self, double[::1] l1, double[::1] l2, int count):
+        """A few sweeps, which give no certificate."""
+        self.l1, self.l2 = l1, l2
         with nogil:
             for _ in range(count):
                 self.sweep(False)
 
     def solve(self, double[::1] l1, double[::1] l2, double tol, long max_sweeps):
-        """Return True if the gap reached ``tol``. It looks for Ctrl-C as it goes."""
-        cdef long extra = 0
-        cdef bint far, done = False
-        self.l1, self.l2, self.n_sweeps = l1, l2, 0
-        self.begin(tol)
-        while not done:
-            self.work = 0
-            with nogil:
-                while not done and self.work < 2e8:
-                    self.sweep(False)
-                    self.n_sweeps += 1
-                    # While sweeps gain this much the gap is still wide, and not worth a pass.
-                    far = self.gain > tol and self.n_sweeps < max_sweeps
-                    self.gap = INFINITY if far else self.duality_gap(False)
-                    extra += self.gap <= tol
-                    done = self.n_sweeps >= max_sweeps or (self.gap <= tol and (extra > 6 or not self.can_finish()))
-                    if not done:
-                        self.improve(self.n_sweeps, self.gap <= tol)
-            PyErr_CheckSignals()
+        """Return True if the gap reached ``tol``."""
+        self.l1, self.l2 = l1, l2
+        with nogil:
+            self.descend(tol, max_sweeps)
         return self.gap <= tol
 
-    cdef void begin(self, double tol) noexcept:
+    cdef int descend(self, double tol, long max_sweeps) except -1 nogil:
+        cdef long extra = 0
+        cdef bint far
+        self.n_sweeps = 0
+        self.begin(tol)
+        while True:
+            if self.work > 2e8:
+                self.work = 0
+                with gil:
+                    PyErr_CheckSignals()
+            self.sweep(False)
+            self.n_sweeps += 1
+            # While sweeps gain this much the gap is still wide, and not worth a pass.
+            far = self.gain > tol and self.n_sweeps < max_sweeps
+            self.gap = INFINITY if far else self.duality_gap(False)
+            extra += self.gap <= tol
+            if self.n_sweeps >= max_sweeps or (self.gap <= tol and (extra > 6 or not self.can_finish())):
+                return 0
+            self.improve(self.n_sweeps, self.gap <= tol)
+
+    cdef void begin(self, double tol) noexcept nogil:
         pass
 
     cdef bint can_finish(self) noexcept nogil:
@@ -181,18 +181,33 @@ cdef class Solver:
 cdef class GramSolver(Solver):
     """H as a dense matrix, with the Cholesky factor of its block on the support kept up to date."""
 
-    cdef const double[:, ::1] H
-    cdef double[:, ::1] L  # column-major lower triangle: L[a, b] is entry (b, a)
-    cdef double[::1] rhs, step, trial, factored_l2
-    cdef Py_ssize_t[::1] order, place
-    cdef Py_ssize_t size
-    cdef double spent
-
-    def __init__(self, H, c, positive, double yy):
-        self.prepare(c, np.array(H.diagonal()), positive, yy)
+    def __init__(self, H, c, positive, double yy, origin=None):
+        self.prepare(c, np.array(H.diagonal()), positive, yy, origin)
         self.H, self.L = H, np.empty((self.m, self.m))
-        self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
+        self.rhs, self.step, self.trial, self.factored_l2, self.l1, self.l2 = np.zeros((6, self.m))
         self.order, self.place = np.full((2, self.m), -1, np.intp)
+
+    def take_factor(self, GramSolver other, const Py_ssize_t[::1] staying):
+        """Use up the factor of a solver whose coordinates ``staying`` are the first ones here."""
+        cdef Py_ssize_t a, j
+        cdef Py_ssize_t[::1] here = np.full(other.m, -1, np.intp)
+        with nogil:
+            for a in range(staying.shape[0]):
+                here[staying[a]] = a
+            for a in range(other.size - 1, -1, -1):
+                if here[other.order[a]] < 0:
+                    other.remove(a)
+            self.size = other.size
+            for a in range(self.size):
+                j = here[other.order[a]]
+                self.order[a], self.place[j], self.factored_l2[j] = j, a, other.factored_l2[other.order[a]]
+                memcpy(&self.L[a, a], &other.L[a, a], (self.size - a) * sizeof(double))
+
+    cdef void anchor(self, Py_ssize_t j, double w, double g, double l1, double l2) noexcept nogil:
+        """State one coordinate of a new problem on the same matrix, whose origin is w."""
+        self.origin[j] = self.w[j] = w
+        self.c[j] = self.g[j] = g
+        self.l1[j], self.l2[j] = l1, l2
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         return self.g[j]
@@ -203,7 +218,7 @@ cdef class GramSolver(Solver):
         daxpy(&m, &step, <double*>&self.H[j, 0], &one, &self.g[0], &one)
         self.work += m
 
-    cdef void begin(self, double tol) noexcept:
+    cdef void begin(self, double tol) noexcept nogil:
         self.spent = 0
 
     cdef bint can_finish(self) noexcept nogil:
@@ -336,8 +351,8 @@ cdef class ColumnSolver(Solver):
     cdef double mean_fitted, tol, last_gain
     cdef bint coupled
 
-    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy):
-        self.prepare(c, curvature, positive, yy)
+    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy, origin):
+        self.prepare(c, curvature, positive, yy, origin)
         self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
         self.coupled, self.shares = shares is not None, h if shares is None else shares
         by_row = np.zeros((*h.shape, 2))
@@ -367,7 +382,7 @@ cdef class ColumnSolver(Solver):
                 self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]
         self.mean_fitted += step * self.means[j]
 
-    cdef void begin(self, double tol) noexcept:
+    cdef void begin(self, double tol) noexcept nogil:
         self.tol, self.last_gain = tol, INFINITY
 
     cdef void jump(self, Py_ssize_t row) noexcept nogil:
@@ -383,7 +398,7 @@ cdef class ColumnSolver(Solver):
         cdef double mix[HISTORY]
         cdef double total, before, value
         cdef Py_ssize_t a, s, t
-        cdef int size = HISTORY, one = 1, failed, rounds
+        cdef int rounds
         before, self.last_gain = self.last_gain, self.gain
         if self.gain < QUICK * before:
             return
@@ -397,22 +412,17 @@ cdef class ColumnSolver(Solver):
                 return
             before = self.primal
             for t in range(HISTORY):
-                mix[t] = 1
                 for s in range(t + 1):
                     total = 0
                     for a in range(self.k):
                         total += (self.history[t + 1, a] - self.history[t, a]) * (self.history[s + 1, a] - self.history[s, a]) * self.curvature[self.support[a]]
-                    products[s * HISTORY + t] = total * (1 + 1e-10 * (s == t))
-            dposv("L", &size, &one, products, &size, mix, &size, &failed)
-            if failed:
+                    products[s * HISTORY + t] = total
+            if not cancelling_mix(products, HISTORY, mix):
                 return
-            total = 0
-            for t in range(HISTORY):
-                total += mix[t]
             for a in range(self.k):
                 value = 0
                 for t in range(HISTORY):
-                    value += mix[t] / total * self.history[t + 1, a]
+                    value += mix[t] * self.history[t + 1, a]
                 self.history[0, a] = value if value * self.history[HISTORY, a] > 0 else 0
             self.jump(0)
             self.duality_gap(True)

@@ -1,0 +1,52 @@
+"""The log loss's Hessian on dense columns: fixed at one point, and grown as coordinates join."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.threads import even_spans
+from fastfs._engines.products import cross_products
+from fastfs._engines.working_set import DenseColumns
+from fastfs._kernels.hessian import curvatures, subtract_within_classes, weigh
+
+_BLOCK_CELLS = 1 << 18
+
+
+class Hessian:
+    """Coordinate j is the row ``slots[j]`` of the cells, and acts on class ``classes[j]``."""
+
+    def __init__(self, loss: Any, weights: np.ndarray) -> None:
+        self.spread, self.coupled = loss.spread.copy(), len(loss.spread) > 1
+        if self.coupled:
+            self.factors, self.own = loss.shares * np.sqrt(weights), np.sqrt(loss.shares * weights)
+        else:
+            self.factors = np.sqrt(self.spread)
+
+    def last_rows(
+        self, columns: DenseColumns, slots: np.ndarray, classes: np.ndarray, first: int
+    ) -> np.ndarray:
+        """The matrix on these coordinates, from row ``first`` on."""
+        cells, k = columns.cells, len(slots)
+
+        def of(rows: slice) -> np.ndarray:
+            weighted = weigh(cells, slots, classes, self.factors, rows.start, rows.stop)
+            H = (
+                weighted[first:] @ weighted.T
+                if first
+                else cross_products(weighted.T, columns.workers)
+            )
+            if self.coupled:
+                subtract_within_classes(cells, slots, classes, self.own, rows.start, rows.stop, H)
+            return H
+
+        H, n = np.zeros((k - first, k)), cells.shape[1]
+        columns.workers.run(
+            of,
+            even_spans(n, max(_BLOCK_CELLS // k, min(2 * len(H), 2048))),  # to outweigh adding up
+            n * k * (1 + len(H) / 30),
+            fold=H.__isub__ if self.coupled else H.__iadd__,
+        )
+        if self.coupled:  # the difference loses digits, and softmax is flat along one direction
+            diagonal = curvatures(cells, slots[first:], classes[first:], self.spread)
+            H.flat[first :: k + 1] = diagonal * (1 + 1e-9)
+        return H

@@ -1,0 +1,51 @@
+cdef enum:
+    HISTORY = 5  # steps that one extrapolation mixes
+
+
+cdef struct Tally:
+    double s, penalty, along, free
+
+
+cdef bint leans_on_curvature(double l1, double l2, double curvature) noexcept nogil
+cdef void tally(Tally* t, double w, double g, double l1, double l2, double curvature, bint positive, double yy) noexcept nogil
+cdef bint cancelling_mix(double* products, int size, double* mix) noexcept nogil
+
+
+cdef class Solver:
+    cdef readonly double[::1] w
+    cdef double[::1] origin, c, g, curvature, l1, l2
+    cdef unsigned char[::1] positive
+    cdef Py_ssize_t[::1] support
+    cdef Py_ssize_t m, k
+    cdef double yy
+    cdef double primal
+    cdef double gain  # the least by which the last sweep lowered the objective
+    cdef readonly double gap
+    cdef readonly long n_sweeps
+    cdef double work  # multiply-adds since the last look for Ctrl-C
+
+    cdef prepare(self, c, curvature, positive, double yy, origin)
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil
+    cdef void sweep(self, bint support_only) noexcept nogil
+    cdef double duality_gap(self, bint support_only) noexcept nogil
+    cdef int descend(self, double tol, long max_sweeps) except -1 nogil
+    cdef void begin(self, double tol) noexcept nogil
+    cdef bint can_finish(self) noexcept nogil
+
+
+cdef class GramSolver(Solver):
+    cdef const double[:, ::1] H
+    cdef double[:, ::1] L  # column-major lower triangle: L[a, b] is entry (b, a)
+    cdef double[::1] rhs, step, trial, factored_l2
+    cdef Py_ssize_t[::1] order, place
+    cdef Py_ssize_t size
+    cdef double spent
+
+    cdef void anchor(self, Py_ssize_t j, double w, double g, double l1, double l2) noexcept nogil
+    cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil
+    cdef double diagonal(self, Py_ssize_t j) noexcept nogil
+    cdef void append(self, Py_ssize_t j) noexcept nogil
+    cdef void remove(self, Py_ssize_t at) noexcept nogil
+    cdef bint refactor(self) noexcept nogil
