@@ -10,9 +10,10 @@ from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
 from fastfs._engines.descent import Loss, Penalty, Quadratic, Solution, spread_over
 from fastfs._engines.moments import table_moments
-from fastfs._engines.working_set import gather
+from fastfs._engines.working_set import MOST_GRAM, gather
 
 _WHOLE_COLUMNS = 500
+_SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
@@ -31,9 +32,11 @@ class Squared(Loss):
         whole: bool | None = None,
     ) -> None:
         super().__init__(table.values, weights, fit_intercept, workers)
-        n, p = table.shape
-        cheap = p <= 64 or (not table.is_sparse and p <= min(n, _WHOLE_COLUMNS))
-        cheap = cheap or table.is_lazy or is_very_tall(table.values)
+        (n, p), X = table.shape, table.values
+        self.table, self.given_weights, self.spent = table, weights, 0.0
+        short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
+        cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
+        cheap = cheap or table.is_lazy or is_very_tall(X)
         self.whole = cheap if whole is None else whole
         anchor = y[self.weights.argmax()]  # keeps a constant y's mean exact
         # A dot product would wake BLAS's threads, which then spin on the pool's cores.
@@ -41,18 +44,36 @@ class Squared(Loss):
         self.y = y - self.y_mean
         self.scale = float((self.weights * self.y**2).sum())
         if self.whole:
-            found = table_moments(table, "pooled", workers, None, weights, extra=self.y)
-            means, products = found.means[0], found.within
-            self.describe(means[:p], products.diagonal()[:p].copy())
-            if not fit_intercept:
-                products += np.outer(means, means)
-            self.gram, self.c = products[:p, :p], products[p, :p]
+            self.describe(*self._take_whole_matrix())
         else:
             found = table_moments(table, "diagonal", workers, None, weights)
             self.describe(found.means[0], found.within)
-            n_cells = table.values.size
-            if table.is_sparse and n_cells * (n_cells / n + 10) + 4 * p * p < _ROUNDS_COST:
+            if table.is_sparse and X.size * (X.size / n + 10) + 4 * p * p < _ROUNDS_COST:
                 self.least_growth = p
+
+    def _take_whole_matrix(self) -> tuple[np.ndarray, np.ndarray]:
+        """Also returns the columns' means and variances."""
+        found = table_moments(
+            self.table, "pooled", self.workers, None, self.given_weights, extra=self.y
+        )
+        means, products, p = found.means[0], found.within, self.table.shape[1]
+        variances = products.diagonal()[:p].copy()
+        if not self.fit_intercept:
+            products += np.outer(means, means)
+        self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
+        return means[:p], variances
+
+    def _whole_would_have_paid(self, m: int) -> bool:
+        """Count another working set of m columns, against the cost of all the columns' products."""
+        (n, p), n_cells = self.X.shape, self.X.size
+        in_row, share = n_cells / n, m / p
+        if self.table.is_sparse:
+            whole = n_cells * (10 + 0.6 * in_row) + 20 * p * p
+            self.spent += n_cells * (3 + share * (20 + share * in_row))
+        else:
+            whole = n_cells * (2 + in_row / 45)
+            self.spent += n_cells * (1.5 + share * (6 + share * in_row / 45))
+        return p * p < n_cells and p <= MOST_GRAM and self.spent > whole
 
     @cached_property
     def c(self) -> np.ndarray:
@@ -64,6 +85,8 @@ class Squared(Loss):
         self.recent: list[tuple[float, np.ndarray]] = []
         if not len(coordinates):
             return
+        if not self.whole and self._whole_would_have_paid(len(coordinates)):
+            self._take_whole_matrix()
         shared = self.c[coordinates], np.full(len(coordinates), penalty.positive), self.scale
         if self.whole:
             self.quadratic = Quadratic(self.gram[coordinates].take(coordinates, axis=1), *shared)

@@ -1,5 +1,6 @@
 """The generative topographic mapping."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +14,13 @@ from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, integer, one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
-from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred
 from fastfs._engines.filling import affine_rows
 from fastfs._engines.points import squared_distances, squared_norms
-from fastfs._kernels.exponential import odds_from_logs
 from fastfs.extraction._base import Extractor
 from fastfs.extraction._maps import SHAPE, principal_frame, spread_on_plane
+from fastfs.extraction._sheet import Posteriors, Sheet
 
 _LEAST_VARIANCE = 1e-6  # of a column's mean variance
 
@@ -33,9 +34,9 @@ class GTM(Extractor):
     """A mixture of Gaussians whose centres lie on a smooth sheet (Bishop et al. 1998).
 
     A grid of nodes z in [-1, 1]^2 maps to centres W' phi(z), where phi holds Gaussian bumps, z and
-    1. EM raises the log likelihood less alpha |W|^2 / 2. A step takes O(n p nodes) time, and
-    memory does not grow with n. With hundreds of columns each row falls wholly on one node; PCA
-    first, in a pipeline, gives a smoother map, and its ``inverse_transform`` leads back.
+    1. EM raises the log likelihood less alpha |W|^2 / 2. A step takes O(n bumps (p + nodes))
+    time, and memory does not grow with n. With hundreds of columns each row falls wholly on one
+    node; PCA first, in a pipeline, gives a smoother map, and its ``inverse_transform`` leads back.
 
     Parameters
     ----------
@@ -125,105 +126,77 @@ class GTM(Extractor):
         self.grid_, self._centres = _square_grid(self.shape), _square_grid(bumps)
         self._width = self.basis_width * 2 / max(max(bumps) - 1, 1)
         basis, variances = self._basis(self.grid_), variances / self._unit**2
-        self._weights = np.zeros((basis.shape[1], p))
-        self._weights[-3:] = np.linalg.lstsq(
-            basis[:, -3:], spread_on_plane(self.grid_, axes, variances)
-        )[0]
-        self._variance = max(variances[2], 3 * variances[0] / max(self.shape) ** 2, _LEAST_VARIANCE)
+        weights = np.zeros((basis.shape[1], p))
+        weights[-3:] = np.linalg.lstsq(basis[:, -3:], spread_on_plane(self.grid_, axes, variances))[
+            0
+        ]
+        variance = max(variances[2], 3 * variances[0] / max(self.shape) ** 2, _LEAST_VARIANCE)
+        Z, sheet = self._scaled(table), Sheet(basis, weights, variance)
 
         objective: list[float] = []
         with progress_bar(self.verbose, self.max_iter, "steps") as advance, serial_blas():
             while len(objective) < self.max_iter and (
                 len(objective) < 2 or objective[-1] - objective[-2] >= self.tol
             ):
-                objective.append(self._step(table, basis, n * total / self._unit**2))
+                sheet, before = self._step(Z, sheet, n * total / self._unit**2)
+                objective.append(before)
                 advance()
         if len(objective) > 1 and objective[-1] - objective[-2] >= self.tol > 0:
             message = f"GTM stopped at max_iter={self.max_iter}, with the objective still rising."
             warn(message, ConvergenceWarning, stacklevel=2)
         self.objective_, self.n_iter_, self.n_components_ = np.array(objective), len(objective), 2
-        self.means_ = self._mean + self._unit * basis @ self._weights
-        self.noise_variance_ = self._variance * self._unit**2
+        self._sheet, self.means_ = sheet, self._mean + self._unit * basis @ sheet.weights
+        self.noise_variance_ = sheet.variance * self._unit**2
         return self
 
-    def _step(self, table: Table, basis: np.ndarray, sum_of_squares: float) -> float:
-        """One step of EM. Returns the objective before it."""
-        n, p = table.shape
-        totals, log_likelihoods = np.zeros((len(basis), p + 1)), []
+    def _scaled(self, table: Table) -> Centred:
+        scale = np.full(table.shape[1], 1 / self._unit)
+        return Centred(table.values, self._mean[None], Workers(self.n_jobs), scale=scale)
 
-        def add_up(block: np.ndarray, odds: np.ndarray, sums: np.ndarray, logs: np.ndarray) -> Any:
-            return odds.T @ (block / sums[:, None]), logs.sum()
-
-        def fold(part: Any) -> None:
-            totals.__iadd__(part[0])
-            log_likelihoods.append(part[1])
-
-        self._over_posteriors(table, basis, add_up, fold)
-        objective = (
-            sum(log_likelihoods) - self.alpha * np.vdot(self._weights, self._weights) / 2
-        ) / n
-        sums, masses = totals[:, :-1], totals[:, -1]
-        normal = (basis.T * masses) @ basis + self.alpha * self._variance * np.eye(basis.shape[1])
-        self._weights = linalg.cho_solve(
-            linalg.cho_factor(normal, check_finite=False), basis.T @ sums, check_finite=False
+    def _step(self, Z: Centred, sheet: Sheet, sum_of_squares: float) -> tuple[Sheet, float]:
+        """One step of EM. Also returns the objective before it."""
+        (n, p), basis = Z.shape, sheet.basis
+        sums, masses, logs = sheet.expectations(Z)
+        prior = self.alpha * np.vdot(sheet.weights, sheet.weights) / 2
+        objective = (logs - sum_of_squares / (2 * sheet.variance) - prior) / n - p * np.log(
+            self._unit
         )
-        means = basis @ self._weights
-        errors = sum_of_squares - 2 * np.vdot(means, sums) + masses @ squared_norms(means)
-        self._variance = max(errors / (n * p), _LEAST_VARIANCE)
-        return objective
+        normal = (basis.T * masses) @ basis + self.alpha * sheet.variance * np.eye(basis.shape[1])
+        factor = linalg.cho_factor(normal, check_finite=False)
+        moved = Sheet(basis, linalg.cho_solve(factor, sums, check_finite=False), sheet.variance)
+        errors = sum_of_squares - 2 * np.vdot(moved.weights, sums) + masses @ moved.squares
+        moved.variance = max(errors / (n * p), _LEAST_VARIANCE)
+        return moved, objective
 
-    def _over_posteriors(self, table: Table, basis: np.ndarray, work: Any, fold: Any) -> None:
-        """Call ``work`` on each block: its rows with a 1 appended, the nodes' odds, their sums,
-        and the rows' log densities."""
-        (n, p), means = table.shape, basis @ self._weights
-        Z = Centred(table.values, self._mean[None], Workers(1), scale=np.full(p, 1 / self._unit))
-        slopes = np.vstack([means.T, -squared_norms(means) / 2]) / self._variance
-        constant = -np.log(len(means)) - p * (
-            np.log(2 * np.pi * self._variance) / 2 + np.log(self._unit)
-        )
-
-        def run(rows: slice) -> Any:
-            block = np.ones((rows.stop - rows.start, p + 1))
-            block[:, :p] = Z.block(rows, slice(None))
-            odds, (top, sums) = block @ slopes, np.empty((2, len(block)))
-            odds_from_logs(odds, top, sums)
-            return work(
-                block,
-                odds,
-                sums,
-                top + np.log(sums) - squared_norms(block[:, :p]) / (2 * self._variance) + constant,
-            )
-
-        blocks = spans(n, max((1 << 17) // len(means), 128))
-        Workers(self.n_jobs).run(run, blocks, n * len(means) * (2 + 0.04 * p), fold=fold, blas=True)
-
-    def _for_rows(self, X: Any, work: Any) -> np.ndarray:
+    def _for_rows(self, X: Any, work: Callable[[Posteriors], np.ndarray]) -> np.ndarray:
         table, parts = self._read(self._new_rows(X)), []  # type: ignore[var-annotated]
         table.require_finite()
 
-        def for_block(block: Any, odds: Any, sums: Any, logs: Any) -> np.ndarray:
-            if np.isnan(logs).any():
+        def for_block(found: Posteriors) -> np.ndarray:
+            if np.isnan(found.logs).any():
                 raise SquaresOverflow
-            return work(odds, sums, logs).astype(table.float_dtype)
+            return work(found).astype(table.float_dtype)
 
-        self._over_posteriors(table, self._basis(self.grid_), for_block, parts.append)
+        self._sheet.over_posteriors(self._scaled(table), for_block, parts.append)
         return np.concatenate(parts)
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's posterior mean, or mode, on the map."""
         if self.projection == "mode":
-            return self._for_rows(X, lambda odds, sums, logs: self.grid_[odds.argmax(axis=1)])
+            return self._for_rows(X, lambda found: self.grid_[found.odds.argmax(axis=1)])
         return self._for_rows(
-            X, lambda odds, sums, logs: np.clip(odds @ self.grid_ / sums[:, None], -1, 1)
+            X, lambda found: np.clip(found.odds @ self.grid_ / found.sums[:, None], -1, 1)
         )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each node's responsibility for each row."""
-        return self._for_rows(X, lambda odds, sums, logs: odds / sums[:, None])
+        return self._for_rows(X, lambda found: found.odds / found.sums[:, None])
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Each row's log density."""
-        return self._for_rows(X, lambda odds, sums, logs: logs)
+        return self._for_rows(
+            X, lambda found: self._sheet.log_densities(found) - len(self._mean) * np.log(self._unit)
+        )
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log density."""
@@ -243,13 +216,13 @@ class GTM(Extractor):
         """The points of the sheet at these map coordinates."""
         Z = self._read_components(X)
         basis, workers = self._basis(Z.astype(np.float64)), Workers(self.n_jobs)
-        rows = affine_rows(basis, self._unit * self._weights, self._mean, workers)
+        rows = affine_rows(basis, self._unit * self._sheet.weights, self._mean, workers)
         return rows.astype(Z.dtype, copy=False)
 
     @property
     def magnification_(self) -> np.ndarray:
         check_is_fitted(self)
-        bumps, W = self._basis(self.grid_)[:, :-3], self._weights * self._unit
+        bumps, W = self._sheet.basis[:, :-3], self._sheet.weights * self._unit
         a, b = (
             (bumps * (self._centres[:, axis] - self.grid_[:, axis, None]) / self._width**2) @ W[:-3]
             + W[axis - 3]

@@ -1,5 +1,8 @@
 import numpy as np
 import pytest
+from fastfs._kernels.descent import GramSolver
+from fastfs._kernels.log_loss import DenseLogLoss
+from fastfs._kernels.newton import Newton
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -10,9 +13,6 @@ from fastfs._core.threads import Workers
 from fastfs._engines import newton_models
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.working_set import DenseColumns
-from fastfs._kernels.descent import GramSolver
-from fastfs._kernels.log_loss import DenseLogLoss
-from fastfs._kernels.newton import Newton
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -41,7 +41,9 @@ def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
     assert_allclose(loss.g, (x * ((codes == own[:, None]) - P)) @ weights, atol=1e-10)
     H = (x * P * weights) @ x.T * (own == own[:, None]) - (x * P * weights) @ (x * P).T
     for first in {0, len(w) // 2, len(w) - 1}:
-        rows = Hessian(loss, weights).last_rows(DenseColumns(cells, Workers()), slots, classes, first)
+        rows = Hessian(loss, weights).last_rows(
+            DenseColumns(cells, Workers()), slots, classes, first
+        )
         assert_allclose(rows, H[first:], rtol=1e-7, atol=1e-9)
 
 

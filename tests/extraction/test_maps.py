@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import sparse, special, stats
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_blobs
 from sklearn.exceptions import ConvergenceWarning
@@ -86,31 +86,33 @@ def test_an_empty_node_keeps_its_prototype():
     np.testing.assert_array_equal(som.codebook_[empty], start.codebook_[empty])
 
 
-def test_gtm_follows_its_equations():
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("n_columns", [4, 60])
+def test_gtm_follows_its_equations(n_columns, form, rng):
+    X = X_IRIS if n_columns == 4 else X_IRIS @ rng.normal(size=(4, 60)) + 9 * rng.random((150, 60))
     before, after = (
-        GTM((5, 4), basis_shape=(3, 2), max_iter=steps, tol=0).fit(X_IRIS) for steps in (3, 4)
+        GTM((5, 4), basis_shape=(3, 2), max_iter=steps, tol=0).fit(form(X)) for steps in (3, 4)
     )
-    logs = (
-        stats.norm(before.means_, np.sqrt(before.noise_variance_))
-        .logpdf(X_IRIS[:, None])
-        .sum(axis=2)
-    )
+    logs = stats.norm(before.means_, np.sqrt(before.noise_variance_)).logpdf(X[:, None]).sum(axis=2)
     R = special.softmax(logs, axis=1)
-    assert_allclose(before.predict_proba(X_IRIS), R, atol=1e-10)
-    assert_allclose(before.score_samples(X_IRIS), special.logsumexp(logs, axis=1) - np.log(20))
-    assert_allclose(before.transform(X_IRIS), R @ before.grid_, atol=1e-10)
+    assert_allclose(before.predict_proba(X), R, atol=1e-10)
+    assert_allclose(before.score_samples(form(X)), special.logsumexp(logs, axis=1) - np.log(20))
+    assert_allclose(before.transform(X), R @ before.grid_, atol=1e-10)
     assert_allclose(
-        before.set_params(projection="mode").transform(X_IRIS), before.grid_[R.argmax(axis=1)]
+        before.set_params(projection="mode").transform(X), before.grid_[R.argmax(axis=1)]
     )
+    assert before._sheet.reduced == (n_columns > 4)
+    prior = 0.1 * (before._sheet.weights**2).sum() / 2
+    assert after.objective_[-1] == pytest.approx(before.score(X) - prior / len(X))
     basis = before._basis(before.grid_)
-    ridge = 0.1 * before.noise_variance_ / X_IRIS.var(axis=0).mean()
+    ridge = 0.1 * before.noise_variance_ / X.var(axis=0).mean()
     W = np.linalg.solve(
         basis.T * R.sum(axis=0) @ basis + ridge * np.eye(9),
-        basis.T @ R.T @ (X_IRIS - X_IRIS.mean(axis=0)),
+        basis.T @ R.T @ (X - X.mean(axis=0)),
     )
-    assert_allclose(after.means_, X_IRIS.mean(axis=0) + basis @ W)
+    assert_allclose(after.means_, X.mean(axis=0) + basis @ W)
     assert after.noise_variance_ == pytest.approx(
-        (R * cdist(X_IRIS, after.means_, "sqeuclidean")).sum() / 600
+        (R * cdist(X, after.means_, "sqeuclidean")).sum() / X.size
     )
 
 

@@ -372,3 +372,16 @@ def test_predictions_take_repeated_and_unsorted_sparse_cells(kind, n_classes):
     X.data[7] = np.nan
     with pytest.raises(ValueError, match="missing values"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, sparse.csc_array])
+def test_a_path_that_turns_to_the_whole_matrix_stays_exact(form, intercept):
+    X, y, rng = problem(2, *((700, 520, 1) if form is np.asarray else (3000, 150, 0.1)))
+    X[:, 7], weights = 3, rng.random(len(y))
+    options = {"fit_intercept": intercept, "tol": 1e-11}
+    path = lasso_path(form(X), y, 30, sample_weight=weights, **options)
+    residuals = (y[:, None] - X @ path.coefs - path.intercepts) * (weights / weights.sum())[:, None]
+    pulls = X.T @ residuals / path.alphas
+    assert abs(pulls).max() < 1 + 1e-6
+    assert_allclose(pulls[path.coefs != 0], np.sign(path.coefs[path.coefs != 0]), atol=1e-6)
