@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import blas
 
 from fastfs._core.threads import Workers
 from fastfs._engines.centred import Centred
 from fastfs._engines.working_set import MOST_GRAM
 from fastfs._kernels.descent import ColumnSolver, GramSolver
 
-_PATIENCE = 60  # sweeps over sparse columns before exact steps are worth a dense matrix
+_PATIENCE = 60  # the most sweeps over sparse columns before a dense matrix takes over
 _TRIAL = 10  # sweeps in all, on columns that suit a matrix: about what it costs
 
 
@@ -55,6 +56,7 @@ class Quadratic:
         source: Any,
         c: np.ndarray,
         positive: np.ndarray,
+        penalties: np.ndarray,
         yy: float,
         h: Any = None,
         curvature: Any = None,
@@ -64,7 +66,7 @@ class Quadratic:
         rough: bool = False,
         origin: Any = None,
     ) -> None:
-        self.source, self.shared = source, (c, positive.view(np.uint8), yy, origin)
+        self.source, self.shared = source, (c, positive.view(np.uint8), penalties, yy, origin)
         self.terms = np.zeros(len(c), np.intp) if classes is None else classes, h, shares
         self.means, self.curvature = np.zeros(len(c)) if means is None else means, curvature
         self.by_columns = h is not None and (rough or not source.suit_gram)
@@ -80,22 +82,29 @@ class Quadratic:
         H = self.source.products(*self.terms)
         if self.terms[2] is not None:  # softmax is flat along one direction
             H.flat[:: len(H) + 1] = self.curvature * (1 + 1e-9)
-        return H - np.outer(self.means, self.means) if np.count_nonzero(self.means) else H
+        if np.count_nonzero(self.means):  # in place; H is symmetric
+            H = blas.dger(-1, self.means, self.means, a=H.T, overwrite_a=True).T
+        return H
 
-    def solve(
-        self, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
-    ) -> tuple[np.ndarray, float, int]:
+    def _patience(self) -> int:
+        """The sweeps that one solve may take before the matrix takes over."""
+        if self.source.suit_gram:
+            return max(self.trial, 1)
+        m, n_cells = len(self.curvature), len(self.source.arrays[2])
+        return int(min(max(m * m * (0.3 + m / 6000) / (n_cells + 1), _TRIAL), _PATIENCE))
+
+    def solve(self, alpha: float, tol: float, max_iter: int) -> int:
+        """Returns the count of sweeps. The answer is the ``solver``'s."""
         n_iter = 0
-        patience = max(self.trial, 1) if self.by_columns and self.source.suit_gram else _PATIENCE
-        if self.by_columns and len(l1) <= MOST_GRAM and max_iter > patience:
-            if self.solver.solve(l1, l2, tol, patience):
+        if self.by_columns and len(self.curvature) <= MOST_GRAM and max_iter > self._patience():
+            if self.solver.solve(alpha, tol, n_iter := self._patience()):
                 self.trial -= self.solver.n_sweeps + 1
-                return np.array(self.solver.w), self.solver.gap, self.solver.n_sweeps
-            w, n_iter, self.by_columns, self.trial = self.solver.w, patience, False, 0
+                return self.solver.n_sweeps
+            w, self.by_columns, self.trial = self.solver.point, False, 0
             self.solver = GramSolver(self._gram(), *self.shared)
             self.solver.start_from(w)
-        self.solver.solve(l1, l2, tol, max_iter - n_iter)
-        return np.array(self.solver.w), self.solver.gap, n_iter + self.solver.n_sweeps
+        self.solver.solve(alpha, tol, max_iter - n_iter)
+        return n_iter + self.solver.n_sweeps
 
 
 class Loss(ABC):
@@ -138,13 +147,13 @@ class Loss(ABC):
         return products
 
     @abstractmethod
-    def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
-        """Take up a working set, from a starting point inside it."""
+    def focus(
+        self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
+    ) -> None:
+        """Take up a working set, from a start inside it. ``penalties`` are l1 and l2 over alpha."""
 
     @abstractmethod
-    def solve(
-        self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
-    ) -> Solution:
+    def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         """Solve on the working set, from the last solution."""
 
     @abstractmethod

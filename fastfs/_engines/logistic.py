@@ -8,7 +8,7 @@ import numpy as np
 from fastfs._core.arrays import find_in
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
-from fastfs._engines.descent import Loss, Penalty, Solution
+from fastfs._engines.descent import Loss, Solution
 from fastfs._engines.moments import table_moments
 from fastfs._engines.newton_models import LEAST_JOINING, Models, WorkingSet
 from fastfs._engines.working_set import SparseColumns, gather
@@ -54,7 +54,9 @@ class Logistic(Loss):
         self.models = Models(self.newton, self.weights, self.scale)
         self.recent: list[Solution] = []
 
-    def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
+    def focus(
+        self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
+    ) -> None:
         K, m, p = self.n_outputs, len(coordinates), len(self.means)
         self.coordinates = coordinates
         ids = np.concatenate([coordinates, p * K + np.arange(K * self.fit_intercept)])
@@ -74,9 +76,12 @@ class Logistic(Loss):
         else:
             bounds = np.concatenate([self.variances[owners[:m]], np.ones(len(ids) - m)])
             self.loss = DenseLogLoss(*rows, columns.cells, slots, bounds)
-        positive = (owners < p) & penalty.positive
-        self.models.working = WorkingSet(ids, columns, slots, classes, positive, joining)
-        self.newton.focus(self.loss, w := self._point(start), positive)
+        one_sided = (owners < p) & positive
+        penalties = np.concatenate([penalties, np.zeros((2, len(ids) - m))], axis=1)
+        self.models.working = WorkingSet(
+            ids, columns, slots, classes, one_sided, penalties, joining
+        )
+        self.newton.focus(self.loss, w := self._point(start), one_sided, penalties)
         self._residuals: dict[float, np.ndarray] = {}
         # The solutions that lead up to the start predict those after it.
         earlier = [solution for solution in self.recent if solution.alpha > start.alpha]
@@ -94,24 +99,20 @@ class Logistic(Loss):
             return np.concatenate([w, self.null_intercepts])
         return np.concatenate([w, solution.intercepts + self.shift @ w])
 
-    def solve(
-        self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
-    ) -> Solution:
+    def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         newton, m = self.newton, len(self.coordinates)
         far, near = self.recent[-2:][0].alpha, self.recent[-1].alpha
         # Steps on sparse columns are cheap, and a long guess costs more than it saves.
         guessing = np.inf > far > near > alpha > 0.85 * near * self.on_sparse
         reach = min(math.log(alpha / near, near / far), 1) if guessing else 0
         self.models.on_fine_grid = near > alpha > 0.7 * near
-        newton.solve(l1, l2, tol, max_iter, self.before, reach, self.models)
-        self.before, self.w = self.w, np.array(newton.w)
+        newton.solve(alpha, tol, max_iter, self.before, reach, self.models)
+        self.before, self.w = self.w, newton.point.copy()
         if m == len(self.means) * self.n_outputs:  # no others to check
             self._residuals.clear()
         self._residuals[alpha] = self.loss.residuals.copy()
         w = self.w[:m]
-        intercepts = (
-            self.w[m:-1] - self.shift @ w if self.fit_intercept else np.zeros(self.n_outputs)
-        )
+        intercepts = self.w[m:] - self.shift @ w if self.fit_intercept else np.zeros(self.n_outputs)
         solution = Solution.of(alpha, self.coordinates, w, intercepts, newton.gap, newton.n_iter)
         self.recent.append(solution)
         return solution

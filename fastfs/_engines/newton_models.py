@@ -32,6 +32,7 @@ class WorkingSet:
     slots: np.ndarray
     classes: np.ndarray
     positive: np.ndarray
+    penalties: np.ndarray
     least_joining: int
 
 
@@ -78,15 +79,12 @@ class Models:
         _, curvature = some.slopes(self.working.classes[active], loss.residuals, loss.spread)
         return self._on_sparse(some, active, curvature, False, gap, tol, max_iter)
 
-    def _state(self) -> list[np.ndarray]:
-        newton, m = self.newton, len(self.working.ids)
-        return [np.asarray(part)[:m] for part in (newton.w, newton.loss.g, newton.l1, newton.l2)]
-
     def _active(self, least_pull: float) -> np.ndarray:
         """The support, and what pulls hardest to join it. The gap would show an omission."""
         if len(self.working.ids) <= (_FEW if least_pull < _PULL else LEAST_JOINING):
             return np.arange(len(self.working.ids))
-        w, g, l1, _ = self._state()
+        w, g = self.newton.point, np.asarray(self.newton.loss.g)
+        l1 = self.newton.alpha * self.working.penalties[0]
         pulls = np.where(self.working.positive, g, abs(g)) / (l1 + 1e-300)
         kept = (w != 0) | (l1 == 0)
         pulls[kept] = np.inf
@@ -116,7 +114,8 @@ class Models:
             rows, H = H if first < k else np.empty((0, k)), np.empty((k, k))
             old = kept.H if first == len(kept.H) else kept.H[staying].take(staying, axis=1)
             H[:first, :first], H[first:], H[:first, first:] = old, rows, rows[:, :first].T
-        solver = GramSolver(H, np.zeros(k), working.positive[members].view(np.uint8), 0)
+        positive = working.positive[members].view(np.uint8)
+        solver = GramSolver(H, np.zeros(k), positive, working.penalties.take(members, axis=1), 0)
         if kept and first:
             solver.take_factor(kept.solver, staying)
         self.kept = _Kept(working.ids[members], hessian, H, solver)
@@ -132,26 +131,27 @@ class Models:
         tol: float,
         max_iter: int,
     ) -> Model:
-        loss, (w, g, l1, l2) = self.newton.loss, (part[active] for part in self._state())
+        loss, alpha = self.newton.loss, self.newton.alpha
         coupled = len(loss.shares) > 1
         model = Quadratic(
             columns,
-            g,
+            np.asarray(loss.g)[active],
             self.working.positive[active],
+            self.working.penalties.take(active, axis=1),
             2 * loss.value + 1e-12,
             loss.shares * self.weights if coupled else loss.spread,
             curvature,
             classes=self.working.classes[active],
             shares=loss.shares if coupled else None,
             rough=rough,
-            origin=w,
+            origin=self.newton.point[active],
         )
         if not model.by_columns:
             k, n_cells = len(active), len(columns.arrays[2])
             products = n_cells * (10 + n_cells / columns.n_rows)
             return Model(active, model.solver, _price(k, products))
         if rough:
-            model.solver.sweep_only(l1, l2, _ROUGH_SWEEPS)
+            model.solver.sweep_only(alpha, _ROUGH_SWEEPS)
         else:
-            model.solve(l1, l2, max(min(0.03 * gap, gap**2 / self.scale), 0.5 * tol), max_iter)
+            model.solve(alpha, max(min(0.03 * gap, gap**2 / self.scale), 0.5 * tol), max_iter)
         return Model(active, model.solver, 0)

@@ -34,7 +34,7 @@ class Path:
         self.gap_wanted = penalty.tol * loss.scale
         blank = Solution(np.inf, self.free[:0], np.empty(0), np.empty(0), 0.0, 0)
         self._focus(self.free, blank)
-        self.last = self.first = self._solve(0.0, self.gap_wanted)
+        self.last = self.first = loss.solve(0.0, self.gap_wanted, penalty.max_iter)
         self.pulls = self._pulls([self.last])[0]
         self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
         self.last = self.last._replace(alpha=self.alpha_max)
@@ -49,14 +49,9 @@ class Path:
         self._focus(np.union1d(coordinates, self.free), self.last)
 
     def _focus(self, coordinates: np.ndarray, start: Solution) -> None:
-        self.working, weights = coordinates, self.weights[coordinates]
-        self._l1, self._l2 = self.penalty.l1_ratio * weights, (1 - self.penalty.l1_ratio) * weights
-        self.loss.focus(coordinates, start, self.penalty)
-
-    def _solve(self, alpha: float, tol: float) -> Solution:
-        return self.loss.solve(
-            alpha, alpha * self._l1, alpha * self._l2, tol, self.penalty.max_iter
-        )
+        self.working, ratio = coordinates, self.penalty.l1_ratio
+        penalties = np.multiply.outer([ratio, 1 - ratio], self.weights[coordinates])
+        self.loss.focus(coordinates, start, penalties, self.penalty.positive)
 
     def _pulls(self, solutions: list[Solution]) -> np.ndarray:
         """The l1 penalty at which each coordinate would leave zero."""
@@ -99,7 +94,7 @@ class Path:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
 
     def _follow(self, alphas: Any) -> Iterator[Solution]:
-        ratio, missed = self.penalty.l1_ratio, None
+        ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[tuple[float, bool]] = []
         while steps := steps + list(islice(coming, _BATCH - len(steps))):
@@ -117,7 +112,7 @@ class Path:
             if len(self.working) < len(self.usable):
                 self._prepare_for(batch[-1][0], missed)
             solutions: Any = (
-                self._solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK))
+                self.loss.solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK), max_iter)
                 for alpha, asked in batch
             )
             missed, n_good = None, len(batch)

@@ -8,12 +8,13 @@ import numpy as np
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
-from fastfs._engines.descent import Loss, Penalty, Quadratic, Solution, spread_over
+from fastfs._engines.descent import Loss, Quadratic, Solution, spread_over
 from fastfs._engines.moments import table_moments
 from fastfs._engines.working_set import MOST_GRAM, gather
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
+_GUESSED = 128  # weights; with more, a guess saves sweeps on a matrix too
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
@@ -73,21 +74,24 @@ class Squared(Loss):
         else:
             whole = n_cells * (2 + in_row / 45)
             self.spent += n_cells * (1.5 + share * (6 + share * in_row / 45))
-        return p * p < n_cells and p <= MOST_GRAM and self.spent > whole
+        return p * p < n_cells and p <= MOST_GRAM and self.spent > 0.6 * whole
 
     @cached_property
     def c(self) -> np.ndarray:
         """Each column's weighted product with y."""
         return self.correlate((self.weights * self.y)[None])[0]
 
-    def focus(self, coordinates: np.ndarray, start: Solution, penalty: Penalty) -> None:
+    def focus(
+        self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
+    ) -> None:
         self.coordinates, self.shift = coordinates, self.means[coordinates]
         self.recent: list[tuple[float, np.ndarray]] = []
         if not len(coordinates):
             return
         if not self.whole and self._whole_would_have_paid(len(coordinates)):
             self._take_whole_matrix()
-        shared = self.c[coordinates], np.full(len(coordinates), penalty.positive), self.scale
+            self.most_share = 0.4  # another working set would copy much of the matrix again
+        shared = self.c[coordinates], np.full(len(coordinates), positive), penalties, self.scale
         if self.whole:
             self.quadratic = Quadratic(self.gram[coordinates].take(coordinates, axis=1), *shared)
         else:
@@ -103,22 +107,26 @@ class Squared(Loss):
             )
         self.quadratic.solver.start_from(spread_over(start, coordinates))
 
-    def solve(
-        self, alpha: float, l1: np.ndarray, l2: np.ndarray, tol: float, max_iter: int
-    ) -> Solution:
+    def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
+        if not len(self.coordinates):
+            return Solution(alpha, self.coordinates, np.empty(0), np.array([self.y_mean]), 0.0, 0)
+        quadratic = self.quadratic
         if len(self.recent) == 2:
             # The path is straight between its knots, so the last two points predict the next.
             (far, before), (near, last) = self.recent
             guess = last + (last - before) * min((near - alpha) / (far - near), 1)
-            self.quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
-        w, gap, n_iter = self.quadratic.solve(l1, l2, tol, max_iter) if len(l1) else (l1, 0.0, 0)
-        if len(l1) and self.quadratic.trial <= 0:
+            quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
+        n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
+        if quadratic.trial <= 0:
             self.sweeps_suffice = False
-        if len(l1) and self.quadratic.by_columns:
-            self.recent = [*(point for point in self.recent[-1:] if point[0] > alpha), (alpha, w)]
-        return Solution.of(
-            alpha, self.coordinates, w, np.array([self.y_mean - self.shift.dot(w)]), gap, n_iter
-        )
+        intercepts = np.array([self.y_mean - self.shift.dot(w)])
+        solution = Solution.of(alpha, self.coordinates, w, intercepts, quadratic.solver.gap, n_iter)
+        if quadratic.by_columns or len(solution.values) > _GUESSED:
+            earlier = [point for point in self.recent[-1:] if point[0] > alpha]
+            self.recent = [*earlier, (alpha, w.copy())]
+        elif self.recent:
+            self.recent = []
+        return solution
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):

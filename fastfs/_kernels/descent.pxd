@@ -12,8 +12,9 @@ cdef bint cancelling_mix(double* products, int size, double* mix) noexcept nogil
 
 
 cdef class Solver:
-    cdef readonly double[::1] w
-    cdef double[::1] origin, c, g, curvature, l1, l2
+    cdef readonly object point  # w, as an array
+    cdef double[::1] w, origin, c, g, curvature, l1, l2
+    cdef const double[:, ::1] penalties  # l1 and l2 at an alpha of 1
     cdef unsigned char[::1] positive
     cdef Py_ssize_t[::1] support
     cdef Py_ssize_t m, k
@@ -24,7 +25,8 @@ cdef class Solver:
     cdef readonly long n_sweeps
     cdef double work  # multiply-adds since the last look for Ctrl-C
 
-    cdef prepare(self, c, curvature, positive, double yy, origin)
+    cdef prepare(self, c, curvature, positive, penalties, double yy, origin)
+    cdef void set_alpha(self, double alpha) noexcept nogil
     cdef double gradient(self, Py_ssize_t j) noexcept nogil
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil
     cdef void improve(self, long sweep, bint finishing) noexcept nogil
@@ -43,9 +45,9 @@ cdef class GramSolver(Solver):
     cdef Py_ssize_t size
     cdef double spent
 
-    cdef void anchor(self, Py_ssize_t j, double w, double g, double l1, double l2) noexcept nogil
+    cdef void anchor(self, Py_ssize_t j, double w, double g) noexcept nogil
     cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil
     cdef double diagonal(self, Py_ssize_t j) noexcept nogil
-    cdef void append(self, Py_ssize_t j) noexcept nogil
+    cdef void complete(self) noexcept nogil
     cdef void remove(self, Py_ssize_t at) noexcept nogil
     cdef bint refactor(self) noexcept nogil

@@ -23,10 +23,11 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, copysign, fabs, hypot, sqrt
 from libc.string cimport memcpy, memmove
-from scipy.linalg.cython_blas cimport daxpy, drot, dtrsv
+from scipy.linalg.cython_blas cimport daxpy, drot, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dposv, dpotrf
 
 cdef enum:
+    TOGETHER = 4  # new rows of the factor that repay a solve for several
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
 cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
@@ -78,11 +79,19 @@ cdef bint cancelling_mix(double* products, int size, double* mix) noexcept nogil
 cdef class Solver:
     """What both forms of H share. ``w`` persists, so each solve starts from the last."""
 
-    cdef prepare(self, c, curvature, positive, double yy, origin):
+    cdef prepare(self, c, curvature, positive, penalties, double yy, origin):
         self.m, self.yy, self.c, self.curvature, self.positive = len(c), yy, c, curvature, positive
-        self.origin = np.zeros(self.m) if origin is None else origin
-        self.w, self.g, self.support = np.zeros(self.m), np.array(c), np.empty(self.m, np.intp)
-        self.w[:] = self.origin
+        self.point, self.g, self.origin, self.l1, self.l2 = np.zeros((5, self.m))
+        self.w, self.penalties, self.support = self.point, penalties, np.empty(self.m, np.intp)
+        self.g[:] = self.c
+        if origin is not None:
+            self.point[:] = origin
+            self.origin[:] = self.w
+
+    cdef void set_alpha(self, double alpha) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.m):
+            self.l1[j], self.l2[j] = alpha * self.penalties[0, j], alpha * self.penalties[1, j]
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         """(c - H w)[j]"""
@@ -137,16 +146,16 @@ cdef class Solver:
                     self.move(j, w[j] - self.w[j])
                     self.w[j] = w[j]
 
-    def sweep_only(self, double[::1] l1, double[::1] l2, int count):
+    def sweep_only(self, double alpha, int count):
         """A few sweeps, which give no certificate."""
-        self.l1, self.l2 = l1, l2
+        self.set_alpha(alpha)
         with nogil:
             for _ in range(count):
                 self.sweep(False)
 
-    def solve(self, double[::1] l1, double[::1] l2, double tol, long max_sweeps):
+    def solve(self, double alpha, double tol, long max_sweeps):
         """Return True if the gap reached ``tol``."""
-        self.l1, self.l2 = l1, l2
+        self.set_alpha(alpha)
         with nogil:
             self.descend(tol, max_sweeps)
         return self.gap <= tol
@@ -181,10 +190,10 @@ cdef class Solver:
 cdef class GramSolver(Solver):
     """H as a dense matrix, with the Cholesky factor of its block on the support kept up to date."""
 
-    def __init__(self, H, c, positive, double yy, origin=None):
-        self.prepare(c, np.array(H.diagonal()), positive, yy, origin)
+    def __init__(self, H, c, positive, penalties, double yy, origin=None):
+        self.prepare(c, np.array(H.diagonal()), positive, penalties, yy, origin)
         self.H, self.L = H, np.empty((self.m, self.m))
-        self.rhs, self.step, self.trial, self.factored_l2, self.l1, self.l2 = np.zeros((6, self.m))
+        self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
         self.order, self.place = np.full((2, self.m), -1, np.intp)
 
     def take_factor(self, GramSolver other, const Py_ssize_t[::1] staying):
@@ -203,11 +212,10 @@ cdef class GramSolver(Solver):
                 self.order[a], self.place[j], self.factored_l2[j] = j, a, other.factored_l2[other.order[a]]
                 memcpy(&self.L[a, a], &other.L[a, a], (self.size - a) * sizeof(double))
 
-    cdef void anchor(self, Py_ssize_t j, double w, double g, double l1, double l2) noexcept nogil:
+    cdef void anchor(self, Py_ssize_t j, double w, double g) noexcept nogil:
         """State one coordinate of a new problem on the same matrix, whose origin is w."""
         self.origin[j] = self.w[j] = w
         self.c[j] = self.g[j] = g
-        self.l1[j], self.l2[j] = l1, l2
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         return self.g[j]
@@ -234,17 +242,34 @@ cdef class GramSolver(Solver):
         self.factored_l2[j] = self.l2[j]
         return self.curvature[j] * (1 + JITTER) + self.l2[j]
 
-    cdef void append(self, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t a, k = self.size
-        cdef double pivot = self.diagonal(j)
-        for a in range(k):
-            self.step[a] = self.H[j, self.order[a]]
-        self.solve_triangle("N", &self.step[0])
-        for a in range(k):
-            self.L[a, k] = self.step[a]
-            pivot -= self.step[a] * self.step[a]
-        self.L[k, k] = sqrt(max(pivot, JITTER * self.curvature[j]))
-        self.order[k], self.place[j], self.size = j, k, k + 1
+    cdef void complete(self) noexcept nogil:
+        """Add what the factor lacks of the support: all at once, so that it is read once."""
+        cdef Py_ssize_t a, b, j
+        cdef int old = self.size, new, stride = self.m, count, one = 1
+        cdef double unit = 1, minus = -1, factor
+        for a in range(self.k):
+            j = self.support[a]
+            if self.place[j] < 0:
+                self.order[self.size], self.place[j], self.size = j, self.size, self.size + 1
+        new = self.size - old
+        for b in range(old, self.size):
+            for a in range(b):
+                self.L[a, b] = self.H[self.order[b], self.order[a]]
+            self.L[b, b] = self.diagonal(self.order[b])
+            if old and new < TOGETHER:
+                dtrsv("L", "N", "N", &old, &self.L[0, 0], &stride, &self.L[0, b], &stride)
+        if old and new >= TOGETHER:
+            dtrsm("R", "L", "T", "N", &new, &old, &unit, &self.L[0, 0], &stride, &self.L[0, old], &stride)
+        if old and new:
+            dsyrk("L", "N", &new, &old, &minus, &self.L[0, old], &stride, &unit, &self.L[old, old], &stride)
+        for a in range(old, self.size):
+            self.L[a, a] = sqrt(max(self.L[a, a], JITTER * self.curvature[self.order[a]]))
+            for b in range(a + 1, self.size):
+                self.L[a, b] /= self.L[a, a]
+            for b in range(a + 1, self.size):
+                count, factor = self.size - b, -self.L[a, b]
+                daxpy(&count, &factor, &self.L[a, b], &one, &self.L[b, b], &one)
+        self.work += <double> new * self.size * self.size / 2
 
     cdef void remove(self, Py_ssize_t at) noexcept nogil:
         """Delete a row and column: rotate its column into those after it, and close the gap."""
@@ -299,9 +324,7 @@ cdef class GramSolver(Solver):
             for a in range(self.size - 1, -1, -1):
                 if self.w[self.order[a]] == 0:
                     self.remove(a)
-            for a in range(self.k):
-                if self.place[self.support[a]] < 0:
-                    self.append(self.support[a])
+            self.complete()
 
         # Head for the optimum with these signs. A weight that reaches zero on the way leaves.
         for a in range(self.size):
@@ -351,8 +374,8 @@ cdef class ColumnSolver(Solver):
     cdef double mean_fitted, tol, last_gain
     cdef bint coupled
 
-    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, double yy, origin):
-        self.prepare(c, curvature, positive, yy, origin)
+    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, penalties, double yy, origin):
+        self.prepare(c, curvature, positive, penalties, yy, origin)
         self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
         self.coupled, self.shares = shares is not None, h if shares is None else shares
         by_row = np.zeros((*h.shape, 2))

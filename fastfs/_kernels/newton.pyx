@@ -28,10 +28,11 @@ cdef class Newton:
     """
 
     cdef readonly LogLoss loss
-    cdef readonly double[::1] w, l1, l2
-    cdef readonly double gap
+    cdef readonly object point  # w, as an array
+    cdef readonly double alpha, gap
     cdef readonly long n_iter
-    cdef double[::1] trial
+    cdef double[::1] w, trial, l1, l2  # with a spare cell, so that none is empty
+    cdef const double[:, ::1] penalties  # l1 and l2 at an alpha of 1
     cdef const unsigned char[::1] positive
     cdef unsigned char[::1] modelled
     cdef const Py_ssize_t[::1] members
@@ -45,11 +46,12 @@ cdef class Newton:
     def __init__(self, double scale):
         self.scale, self.worn = scale, True
 
-    def focus(self, LogLoss loss, w, positive):
+    def focus(self, LogLoss loss, w, positive, penalties):
         """Take up a working set, at ``w``."""
-        self.loss, self.positive = loss, positive.view(np.uint8)
-        self.w, self.trial, self.modelled = np.append(w, 0), np.zeros(len(w) + 1), np.zeros(len(w), np.uint8)
-        self.solver = None
+        self.loss, self.positive, self.penalties = loss, positive.view(np.uint8), penalties
+        self.w, self.trial, self.l1, self.l2 = vectors = np.zeros((4, len(w) + 1))
+        self.point, self.modelled, self.solver = vectors[0, :len(w)], np.zeros(len(w), np.uint8), None
+        self.point[:] = w
         with nogil:
             loss.move_to(&self.w[0])
 
@@ -110,7 +112,8 @@ cdef class Newton:
         cdef Py_ssize_t a, j, row = self.n_recorded % HISTORY
         for a in range(self.solver.m):
             j = self.members[a]
-            (<GramSolver> self.solver).anchor(a, self.w[j], self.loss.g[j], self.l1[j], self.l2[j])
+            (<GramSolver> self.solver).anchor(a, self.w[j], self.loss.g[j])
+        self.solver.set_alpha(self.alpha)
         self.solver.yy = 2 * self.loss.value + 1e-12
         # On a matrix more digits are all but free.
         self.solver.descend(max(0.03 * self.gap * min(1, self.gap / self.scale), 0.09 * tol), max_iter)
@@ -174,15 +177,14 @@ cdef class Newton:
             self.loss.move_to(&self.w[0])
         return 0
 
-    def solve(self, const double[::1] l1, const double[::1] l2, double tol, long max_iter, const double[::1] before, double reach, remodel):
-        """Coordinates beyond ``l1`` and ``l2`` are free. A ``reach`` above 0 starts from a guess."""
+    def solve(self, double alpha, double tol, long max_iter, const double[::1] before, double reach, remodel):
+        """A ``reach`` above 0 starts from a guess, as ``predict`` makes it."""
         cdef double cost, least_gap = INFINITY, least_objective = INFINITY
         cdef long n_idle = 0
         cdef Py_ssize_t j
-        self.l1, self.l2 = np.zeros(self.loss.m + 1), np.zeros(self.loss.m + 1)
-        for j in range(l1.shape[0]):
-            self.l1[j], self.l2[j] = l1[j], l2[j]
-        self.n_iter, self.n_recorded, self.remodel = 0, 0, remodel
+        for j in range(self.loss.m):
+            self.l1[j], self.l2[j] = alpha * self.penalties[0, j], alpha * self.penalties[1, j]
+        self.alpha, self.n_iter, self.n_recorded, self.remodel = alpha, 0, 0, remodel
         with nogil:
             if reach > 0:
                 self.predict(before, reach)

@@ -30,7 +30,7 @@ def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
     slots, classes = np.divmod(rng.permutation(19 * K)[: int(share * 19 * K) + 1], K)
     w = rng.normal(size=len(slots)) / 3
     loss = DenseLogLoss(codes, weights, classes, K, cells, slots, np.ones(len(w)))
-    Newton(1).focus(loss, w, np.zeros(len(w), bool))
+    Newton(1).focus(loss, w, np.zeros(len(w), bool), np.zeros((2, len(w))))
 
     x = cells[slots]
     scores = ((classes == np.arange(K)[:, None]) * w) @ x
@@ -54,18 +54,24 @@ def test_a_factor_serves_a_solver_with_other_coordinates(seed):
 
     def solver_on(some):
         A = X[:, some]
-        return GramSolver(A.T @ A, A.T @ y, np.zeros(len(some), np.uint8), y @ y)
+        return GramSolver(
+            A.T @ A,
+            A.T @ y,
+            np.zeros(len(some), np.uint8),
+            np.outer([1.0, 0], np.ones(len(some))),
+            y @ y,
+        )
 
     old, staying = solver_on(np.arange(20)), np.flatnonzero(rng.random(20) < 0.7)
-    old.solve(np.ones(20), np.zeros(20), 1e-10, 100)
+    old.solve(1, 1e-10, 100)
     some = np.concatenate([staying, np.arange(20, 30)])
     new, fresh = solver_on(some), solver_on(some)
     new.take_factor(old, staying)
     for solver in new, fresh:
-        solver.start_from(np.concatenate([np.asarray(old.w)[staying], np.zeros(10)]))
-        assert solver.solve(np.ones(len(some)), np.zeros(len(some)), 1e-10, 100)
+        solver.start_from(np.concatenate([old.point[staying], np.zeros(10)]))
+        assert solver.solve(1, 1e-10, 100)
     assert new.n_sweeps == fresh.n_sweeps  # a wrong factor would be made up for by sweeps
-    assert_allclose(new.w, fresh.w, atol=1e-9)
+    assert_allclose(new.point, fresh.point, atol=1e-9)
 
 
 def classes_problem(n, p, K):
