@@ -64,7 +64,7 @@ def _one_tile(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
     def multiply(V: np.ndarray) -> np.ndarray:
         padded[:, :n], out[:] = V.T, 0
-        add_strip_products(tile, n, 0, n, padded, out)
+        add_strip_products(tile, n, 0, 0, n, padded, out)
         return out[:, :n].T
 
     return multiply

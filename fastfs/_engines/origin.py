@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+_NINE = np.arange(9)
 _FULL = 0.9  # with a tenth of its cells at zero, a column's mean is within three spreads of zero
 
 
 def nine_rows(X: np.ndarray) -> np.ndarray:
     """Evenly spaced, from the first to the last."""
-    return X[[k * (len(X) - 1) // 8 for k in range(9)]]
+    return X[_NINE * (len(X) - 1) // 8]
 
 
 def central_row(rows: np.ndarray) -> np.ndarray:

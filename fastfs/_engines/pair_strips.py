@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,9 +34,6 @@ class _Mirror:
     def slots(self, strip: int, n_tiles: int) -> Iterator[np.ndarray]:
         """For each tile of a strip, the slot to take it from and the slot to leave it in, or -1."""
         slots = taken, left = np.full((2, n_tiles), -1)
-        if not self.reach:
-            yield slots
-            return
         with self.lock:
             self.started[strip] = True
             taken[:strip][::-1][: self.reach] = self.waiting[strip, :strip]
@@ -56,17 +53,23 @@ class Strips:
         self.left, self.right, self.pair_cost = left, right, pair_cost
         self.n_tiles = whole_tiles(len(right.ids)) // TILE
         mirrored = left is right and pair_cost > _KEEP_PAIR + _KEEP_STRIP / self.n_tiles
-        self.mirror = _Mirror(self.n_tiles, min(_REACH, self.n_tiles - 1) * mirrored)
+        reach = min(_REACH, self.n_tiles - 1) * mirrored
+        self.mirror = _Mirror(self.n_tiles, reach) if reach else None
+        self.no_slots = nullcontext(np.full((2, self.n_tiles), -1))
 
     def mark(self, targets: slice, rule: RadiusRule, far: bool) -> np.ndarray:
-        """Masks of the near (and far) hits and misses of up to TILE targets."""
-        left, right, i0, kept = self.left, self.right, targets.start, self.mirror.tiles
+        """Masks of the near (and far) hits and misses of targets that start at a whole tile."""
+        left, right, mirror, parts = self.left, self.right, self.mirror, []
         tiles, scratch = aligned((self.n_tiles, TILE * TILE), zeroed=False), np.empty(SCRATCH)
-        moments = aligned((TILE, 2, 16), np.float64)
-        with self.mirror.slots(i0 // TILE, self.n_tiles) as slots:
-            for some in spans(self.n_tiles, TASK_COST // (TILE * TILE * self.pair_cost)):
-                j0 = some.start * TILE
-                fill_strip(left, right, i0, j0, tiles[some], kept, slots, moments, scratch)
-        masks = np.empty((1 + far, 2, targets.stop - i0, self.n_tiles), np.int64)
-        mark_by_radius(left, right, i0, tiles, moments, rule, np.empty((2, TILE)), masks)
-        return masks
+        moments, radii = aligned((TILE, 2, 16), np.float64, zeroed=False), np.empty((2, TILE))
+        kept = mirror.tiles if mirror else tiles
+        for i0 in range(targets.start, targets.stop, TILE):
+            moments.fill(0)
+            with mirror.slots(i0 // TILE, self.n_tiles) if mirror else self.no_slots as slots:
+                for some in spans(self.n_tiles, TASK_COST // (TILE * TILE * self.pair_cost)):
+                    j0 = some.start * TILE
+                    fill_strip(left, right, i0, j0, tiles[some], kept, slots, moments, scratch)
+            masks = np.empty((1 + far, 2, min(TILE, targets.stop - i0), self.n_tiles), np.int64)
+            mark_by_radius(left, right, i0, tiles, moments, rule, radii, masks)
+            parts.append(masks)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)

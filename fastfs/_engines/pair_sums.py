@@ -37,7 +37,7 @@ def absolute_pair_sums(X: np.ndarray, workers: Workers) -> np.ndarray:
     def add_up(columns: slice) -> np.ndarray:
         ordered = np.array(X[:, columns].T, dtype=np.float64, order="C")
         ordered.sort(axis=1)
-        return np.einsum("jr,r->j", np.diff(ordered, axis=1), spanning)
+        return np.einsum("jr,r->j", ordered[:, 1:] - ordered[:, :-1], spanning)
 
     blocks = spans(X.shape[1], max((1 << 17) // len(X), min(8, X.shape[1] // 4)))
     return np.concatenate([np.empty(0), *workers.map(add_up, blocks, 8 * X.size)])
@@ -71,7 +71,7 @@ def sum_distances(
     n = len(rows.ids)
     groups = np.zeros(n, np.intp) if groups is None else groups
     side = min(np.sqrt(2e7 / pair_cost), max(n / 12, np.sqrt(1e5 / pair_cost)))
-    blocks = spans(n, TILE * max(int(side) // TILE, 1))
+    blocks = spans(n, TILE * max(round(side / TILE), 1))
     tasks = [(i, j) for i in blocks for j in blocks if j.start >= i.start]
     upper = np.zeros((groups[-1] + 1,) * 2)
 

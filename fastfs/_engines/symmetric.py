@@ -66,14 +66,14 @@ class _Tiled:
         self.stored = False
 
     def _add_strip(self, i: int, V: np.ndarray, out: np.ndarray) -> None:
-        count, size = len(self.strips), self.n - self.strips[i].start
+        count, top = len(self.strips), self.strips[i].start
         kept = self.store[i * count - i * (i - 1) // 2 :][: count - i]
         if self.stored:
-            add_strip_products(kept, self.side, 0, size, V, out)
+            add_strip_products(kept, self.side, top, top, self.n, V, out)
             return
         for t, columns in enumerate(self.strips[i:]):
             tile = np.ascontiguousarray(self.block(self.strips[i], columns), float).reshape(1, -1)
-            add_strip_products(tile, self.side, t * self.side, size, V, out)
+            add_strip_products(tile, self.side, top, columns.start, self.n, V, out)
             if self.keep:
                 kept[t, : tile.size] = tile
 
@@ -81,20 +81,19 @@ class _Tiled:
         """``V @ A``, for vectors as rows."""
         k, n = V.shape
         height, width = k + -k % GROUP, n + -n % WIDTH
-        total = np.zeros((height, width))
+        padded, total = aligned((2, height, width), float)
+        padded[:k, :n] = V
 
-        def one_strip(i: int) -> np.ndarray:
-            top = self.strips[i].start
-            padded, out = aligned((2, height, width - top), float)
-            padded[:k, : n - top] = V[:, top:]
-            self._add_strip(i, padded, out)
+        def multiply(task: int) -> np.ndarray:
+            out = aligned((height, width), float)
+            for i in range(len(self.strips)):  # dealt to and fro, as each is shorter than the last
+                if i % (2 * n_tasks) in (task, 2 * n_tasks - 1 - task):
+                    self._add_strip(i, padded, out)
             return out
 
-        def fold(part: np.ndarray) -> None:
-            total[:, width - part.shape[1] :] += part
-
         cost = n * n * (height / 30 if self.stored else 1)
-        self.workers.run(one_strip, range(len(self.strips)), cost, fold=fold, blas=not self.stored)
+        n_tasks = min(2 + 2 * int(cost / 2e6), len(self.strips))
+        self.workers.run(multiply, range(n_tasks), cost, fold=total.__iadd__, blas=not self.stored)
         self.stored = self.keep
         return total[:k, :n]
 

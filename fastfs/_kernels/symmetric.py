@@ -70,9 +70,9 @@ def _step(a: Any, b: Any, V: Any, out: Any, at: int, own: Any, sums: Any, both: 
 
 
 @inline
-def _add_tile(A: Any, shape: Any, left: int, V: Any, out: Any) -> None:
+def _add_tile(A: Any, shape: Any, top: int, left: int, V: Any, out: Any) -> None:
     """The tile is the first row of A."""
-    (n_rows, n_columns), zero, step, both = shape, splat(0.0, WIDTH), V.shape[1], left > 0
+    (n_rows, n_columns), zero, step, both = shape, splat(0.0, WIDTH), V.shape[1], left > top
     whole, blank = n_columns - n_columns % WIDTH, (zero, zero, zero, zero)
     inside = less(lane_numbers(zero), splat(np.int32(n_columns - whole), zero))
     # The first group reads the tile, so the fetching runs ahead by what the others' time allows.
@@ -83,7 +83,7 @@ def _add_tile(A: Any, shape: Any, left: int, V: Any, out: Any) -> None:
         for i in range(0, n_rows, 2):
             # Past the last row, V is 0 and ``out`` is never read.
             upper, lower = i * n_columns, min(i + 1, n_rows - 1) * n_columns
-            own = _four_factors(V, at + i, zero), _four_factors(V, at + i + 1, zero)
+            own = _four_factors(V, at + top + i, zero), _four_factors(V, at + top + i + 1, zero)
             sums = blank, blank
             for j in range(0, whole, WIDTH):
                 prefetch(A, ahead)
@@ -96,20 +96,22 @@ def _add_tile(A: Any, shape: Any, left: int, V: Any, out: Any) -> None:
                 b = where(inside, load_row(A, 0, lower + whole, zero, 0.0), zero)
                 sums = _step(a, b, V, out, at + left + whole, own, sums, both)
             for c in range(GROUP):
-                out[first + c, i] += total(sums[0][c])
-                out[first + c, i + 1] += total(sums[1][c])
+                out[first + c, top + i] += total(sums[0][c])
+                out[first + c, top + i + 1] += total(sums[1][c])
 
 
 @kernel
-def add_strip_products(tiles: Any, side: int, left: int, n: int, V: Any, out: Any) -> None:
-    """Add to ``out = V @ A`` the part of some tiles in A's first strip, and of their mirror images.
+def add_strip_products(
+    tiles: Any, side: int, top: int, left: int, n: int, V: Any, out: Any
+) -> None:
+    """Add to ``out = V @ A`` the part of some tiles in one strip, and of their mirror images.
 
-    A is n x n. The tiles are flat, and start at column ``left``. V has a multiple of GROUP rows,
-    and each is padded with zeros to whole registers.
+    A is n x n. The tiles are flat, and start at row ``top`` and column ``left``. V has a multiple
+    of GROUP rows, and each is padded with zeros to whole registers.
     """
     for t in range(len(tiles)):
         j = left + t * side
-        _add_tile(tiles[t:], (min(side, n), min(side, n - j)), j, V, out)
+        _add_tile(tiles[t:], (min(side, n - top), min(side, n - j)), top, j, V, out)
 
 
 @kernel

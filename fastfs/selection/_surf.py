@@ -15,11 +15,11 @@ from fastfs._engines.neighbour_diffs import from_masks, shuffled_diffs
 from fastfs._engines.pair_space import whole_tiles
 from fastfs._engines.pair_strips import Strips
 from fastfs._engines.pair_sums import mean_pair_distance
-from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_radius import RadiusRule
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
 
 _SORTED_ROWS = 1000
+_LEAST_TASK = 1e5  # nanoseconds, beside which a task's Python is little
 _HIT_AND_MISS = np.array([-1.0, 1.0])
 
 
@@ -71,9 +71,10 @@ class _RadiusRelief(ReliefBase):
             return work(left.ids[block], strips.mark(block, rule, bool(self.star)), hit_gap)
 
         cost *= len(left.ids) * n * (1 + 2 * space.pair_cost)
+        height = whole_tiles(int(len(left.ids) * _LEAST_TASK / cost) + 1)
         workers.run(
             run,
-            spans(len(left.ids), TILE),
+            spans(len(left.ids), height),
             cost,
             fold=total.__iadd__,
             blas=total.ndim > 1,
