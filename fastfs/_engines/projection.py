@@ -12,18 +12,33 @@ from fastfs._engines.centred import Centred, has_long_rows, suits_thin_product
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.thin_products import thin_product
 
+_FEW = 8  # directions, with which reading X takes longer than float64 sums
 _SMALL_CELLS = 1 << 15
 
 
 def project(
-    table: Table, mean: Any, directions: np.ndarray, workers: Workers, mild: bool, plus: Any = 0.0
+    table: Table,
+    mean: Any,
+    directions: np.ndarray,
+    workers: Workers,
+    mild: bool,
+    plus: Any = 0.0,
+    stable: bool = False,
 ) -> np.ndarray:
-    """(X - mean) @ directions + plus, for a user's table. ``mild`` is as in :class:`Centred`."""
+    """(X - mean) @ directions + plus, for a user's table. ``mild`` is as in :class:`Centred`.
+
+    ``stable`` says that the sums of centred cells need no more digits than X has.
+    """
     X, dtype, out, k = table.values, table.float_dtype, None, directions.shape[1]
     shift = plus - _image(mean, directions) if mild and mean is not None else plus
     by_blas = k == 1 and mild and X.dtype == dtype
-    if isinstance(X, np.ndarray) and not by_blas and suits_thin_product(X, k):
-        out, finite = thin_product(X, None if mild else mean, directions, shift, dtype, workers)
+    single = stable and not mild and X.dtype == np.float32 and min(k, X.shape[0] // 8) > _FEW
+    if isinstance(X, np.ndarray) and (single or (not by_blas and suits_thin_product(X, k))):
+        centre = None if mild else mean
+        if single:  # what rounding leaves of the mean comes off afterwards
+            centre = mean.astype(np.float32)
+            shift = plus - _image(mean - centre, directions)
+        out, finite = thin_product(X, centre, directions, shift, dtype, workers, single)
         if not finite:
             table.require_finite()
         return out

@@ -17,7 +17,7 @@ _BLOCK_CELLS, _PANEL_BYTES = 1 << 10, 1 << 17
 
 def is_thin(n_rows: int, side: int) -> bool:
     """Whether V, with such a side, is thin enough to beat BLAS and to repay being copied."""
-    return side <= min(64, n_rows // 4)
+    return side <= min(128, n_rows // 4)
 
 
 class Factor:
@@ -59,14 +59,22 @@ class Factor:
 
 
 def thin_product(
-    X: np.ndarray, centre: Any, V: np.ndarray, plus: Any, dtype: Any, workers: Workers
+    X: np.ndarray,
+    centre: Any,
+    V: np.ndarray,
+    plus: Any,
+    dtype: Any,
+    workers: Workers,
+    single: bool = False,
 ) -> tuple[np.ndarray, bool]:
     """``(X - centre) @ V + plus``, and whether X is surely finite.
 
-    The sums are in float64, but for a float32 X and result with None for ``centre``.
+    The sums are in float64, but for a float32 X and result with ``single`` or no ``centre``.
     """
     factor = Factor(
-        V, plus, np.float32 if centre is None and X.dtype == dtype == np.float32 else float
+        V,
+        plus,
+        np.float32 if (single or centre is None) and X.dtype == dtype == np.float32 else float,
     )
     centre = centre if centre is not None and centre.any() else None
     out, n_tiles = np.empty((len(X), V.shape[1]), dtype), -(-len(X) // TALLEST)

@@ -41,7 +41,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
 
 class LinearExtractor(Extractor):
     _takes_sparse = _takes_chunks = True
-    _mild = False
+    _mild = _stable = False  # as ``project`` takes them
 
     mean_: np.ndarray
     components_: np.ndarray
@@ -60,7 +60,9 @@ class LinearExtractor(Extractor):
         return self.components_.T
 
     def _project(self, table: Table, directions: np.ndarray) -> np.ndarray:
-        return project(table, self.mean_, directions, self._workers, self._mild)
+        return project(
+            table, self.mean_, directions, self._workers, self._mild, stable=self._stable
+        )
 
     def _map_back(self, Z: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return affine_rows(Z, rows, self.mean_, self._workers)

@@ -92,7 +92,7 @@ class KarhunenLoeve(LinearExtractor):
         tall = p <= n and (whitening or choose_route(table.values, count) == "columns")
         found = table_moments(table, "pooled" if tall else "diagonal", self._workers, codes)
         self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
-        self._mild = found.mild
+        self._mild, self._stable = found.mild, not whitening and self.matrix != "second_moment"
         offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
         energy = found.variances.sum() + np.vdot(offsets, offsets)
         around_classes = Centred(table.values, found.means, self._workers, codes)

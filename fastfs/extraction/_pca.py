@@ -135,7 +135,8 @@ class PCA(LinearExtractor):
         total = (found.squares.trace() if found.kind == "pooled" else found.squares.sum()) / max(
             n - 1, 1
         )
-        self.n_samples_, self.n_components_, self._mild = n, k, found.mild and not self.whiten
+        self.n_samples_, self.n_components_ = n, k
+        self._mild, self._stable = found.mild and not self.whiten, not self.whiten
         self.mean_, self.components_ = found.means[0].copy(), np.ascontiguousarray(axes.T)
         self.singular_values_ = np.sqrt(values)
         self.explained_variance_ = variances = values / max(n - 1, 1)
