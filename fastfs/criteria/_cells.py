@@ -19,8 +19,8 @@ class Cells(Evaluator):
     ) -> None:
         self.classes, self.n_classes, self.measure = data.classes, data.classes.max() + 1, measure
         self.items = Groups.of_sizes(np.arange(nominal.sum()), nominal).of(data.items)
-        self.codes = np.array([data.codes(j) for j in np.flatnonzero(nominal)], np.int32)
-        self.n_levels = self.codes.max(axis=1) + 1
+        self.codes = data.many_codes(np.flatnonzero(nominal))
+        self.n_levels, self.workers = self.codes.max(axis=1) + 1, data.workers
         self.cost = 5e4 + 50 * len(self.classes)
 
     def _cells(self, columns: np.ndarray) -> np.ndarray:
@@ -34,11 +34,16 @@ class Cells(Evaluator):
         return compact(cells)
 
     def every_class_in_every_cell(self) -> bool:
-        cells = self._cells(np.arange(len(self.codes)))
-        return (
+        cells, count = self._cells(np.arange(0)), 0
+        while (
             len(np.unique(cells * self.n_classes + self.classes))
             == (cells.max() + 1) * self.n_classes
-        )
+        ):
+            if count == len(self.codes):
+                return True
+            count = min(4 * count + 4, len(self.codes))  # more columns never fill an empty cell
+            cells = self._cells(np.arange(count))
+        return False
 
     def _measure(self, cells: np.ndarray) -> np.ndarray:
         """Score each row of cell numbers."""
@@ -59,10 +64,17 @@ class Cells(Evaluator):
         cells = self._cells(self.items.take(subset).members)
         unchanged = self._measure(cells[None])
         scores, places = np.repeat(unchanged, len(candidates), axis=0), np.flatnonzero(added.sizes)
-        largest = max((cells.max() + 1) * self.n_levels.max() * self.n_classes**2, len(cells))
-        for some in spans(len(places), (1 << 17) // largest):
+        n_cells, n_pairs = (cells.max() + 1) * self.n_levels.max(), self.n_classes**2 / 2
+
+        def score(some: slice) -> None:
             columns = added.members[some]
             scores[places[some]] = self._measure(
                 cells * self.n_levels[columns].max() + self.codes[columns]
             )
+
+        self.workers.run(
+            score,
+            spans(len(places), (1 << 17) // max(n_cells * self.n_classes, len(cells), 8 * n_pairs)),
+            len(places) * (4 * len(cells) + n_pairs * (50 + 5 * n_cells)),
+        )
         return scores

@@ -11,11 +11,19 @@ from fastfs._core.chunks import refuse_collecting
 from fastfs._core.table import Table, read_table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
-from fastfs._engines.columns import Profile, profile_columns
+from fastfs._engines.columns import (
+    Profile,
+    code_three_levels_of,
+    column_ranges,
+    profile_columns,
+    row_major,
+)
 from fastfs._engines.compressed_rows import in_format
 from fastfs._engines.design import dense_column, with_indicators
 from fastfs._engines.nominal import as_classes, honest_codes
 from fastfs._engines.subset_factor import Groups
+
+_MANY_COLUMNS = 100  # from here, coding them together repays a kernel
 
 
 @dataclass
@@ -64,6 +72,21 @@ class Dataset:
 
     def codes(self, j: Any) -> np.ndarray:
         return honest_codes(self.column(j), self.classes)
+
+    def many_codes(self, columns: np.ndarray) -> np.ndarray:
+        """A row of codes for each of these nominal columns. Some codes may go unused."""
+        codes, done = (
+            np.empty((len(columns), self.table.shape[0]), np.int32),
+            np.zeros(len(columns), bool),
+        )
+        if isinstance(self.table.values, np.ndarray) and len(columns) > _MANY_COLUMNS:
+            X = row_major(take_columns(self.table.values, columns), self.workers)
+            low, high, n_missing = column_ranges(X, self.workers)
+            small, fits = code_three_levels_of(X, low, high, self.workers)
+            codes[:], done = small.T, fits & (n_missing == 0)
+        for place in np.flatnonzero(~done):
+            codes[place] = self.codes(columns[place])
+        return codes
 
     def only(self, kept: np.ndarray) -> Groups:
         """The items, each with only those of its columns that are flagged."""

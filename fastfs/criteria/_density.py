@@ -16,6 +16,7 @@ from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
 from fastfs._engines.subset_factor import Groups
+from fastfs._kernels.cell_distances import BEST_EXPONENT, DIVERGENCE, compare_classes
 from fastfs.criteria._cells import Cells
 from fastfs.criteria._chernoff import BestChernoff
 from fastfs.criteria._dataset import Dataset
@@ -48,29 +49,12 @@ def _pair_weights(codes: np.ndarray) -> np.ndarray:
     return sizes[first] * sizes[second] / (sizes[first] @ sizes[second])
 
 
-def _frequencies(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair's cell frequencies. A cell that only one class has gets half a row in the other."""
-    first, second = (counts[:, side] for side in np.triu_indices(counts.shape[1], 1))
-    sizes = first.sum(axis=2, keepdims=True), second.sum(axis=2, keepdims=True)
-    half_row = np.where(first + second > 0, 0.5 / np.maximum(*sizes), 1e-300)
-    p, q = np.maximum(first / sizes[0], half_row), np.maximum(second / sizes[1], half_row)
-    return p / p.sum(axis=2, keepdims=True), q / q.sum(axis=2, keepdims=True)
-
-
-def _cell_chernoff(p: np.ndarray, q: np.ndarray, s: Any) -> np.ndarray:
-    ratios = np.log(p / q)
-    if s is None:  # Newton's method on a convex function of s
-        s = np.full((*p.shape[:-1], 1), 0.5)
-        for _ in range(8):
-            tilted = q * np.exp(s * ratios)
-            total = np.einsum("...c->...", tilted)
-            slope = np.einsum("...c,...c->...", tilted, ratios) / total
-            bend = np.einsum("...c,...c,...c->...", tilted, ratios, ratios) / total - slope**2
-            step = np.clip(slope / (abs(bend) + 1e-300), -0.2, 0.2)
-            s = np.clip(s - step[..., None], 0, 1)
-            if (step * slope).max(initial=0) < 1e-9:  # the next step would gain its square
-                break
-    return np.maximum(-np.log((q * np.exp(s * ratios)).sum(axis=-1)), 0)
+def _between_classes(counts: np.ndarray, s: float) -> np.ndarray:
+    """From counts of shape (subsets, classes, cells), a distance for each subset and pair."""
+    n_subsets, n_classes, n_cells = counts.shape
+    out = np.empty((n_subsets, n_classes * (n_classes - 1) // 2))
+    compare_classes(counts, counts[0].sum(axis=1), s, np.empty((3, n_cells)), out)
+    return out
 
 
 class _Density(Criterion):
@@ -80,7 +64,7 @@ class _Density(Criterion):
     def _numeric(self, gaussians: Gaussians) -> Evaluator: ...
 
     @abstractmethod
-    def _nominal(self, p: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
+    def _nominal(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray: ...
 
     def _average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return values @ weights
@@ -95,9 +79,7 @@ class _Density(Criterion):
         parts, nominal = [self._numeric(gaussians)], gaussians.nominal
         monotone, weights = parts[0].monotone, _pair_weights(data.classes)
         if nominal.any():
-            cells = Cells(
-                data, nominal, lambda counts: self._nominal(*_frequencies(counts), weights)
-            )
+            cells = Cells(data, nominal, lambda counts: self._nominal(counts, weights))
             parts.append(cells)
             monotone &= cells.every_class_in_every_cell()  # smoothing can lower a score
         return _Sum(parts, finish, monotone)
@@ -112,8 +94,8 @@ class _Overlap(_Density):
         _EXPONENT.check("s", self.s)
         return BestChernoff(gaussians) if self.s is None else gaussians.chernoff(self.s)
 
-    def _nominal(self, p: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return _cell_chernoff(p, q, self.s)
+    def _nominal(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return _between_classes(counts, BEST_EXPONENT if self.s is None else float(self.s))
 
     def error_bound(self, X: Any, y: Any, discrete_features: Any = "auto") -> float:
         """An upper bound on the Bayes error, if the densities are as modelled.
@@ -170,8 +152,8 @@ class Divergence(_Density):
     def _numeric(self, gaussians: Gaussians) -> Evaluator:
         return gaussians.divergence()
 
-    def _nominal(self, p: np.ndarray, q: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return (((p - q) * np.log(p / q)).sum(axis=-1) @ weights)[:, None]
+    def _nominal(self, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.vecdot(_between_classes(counts, DIVERGENCE), weights)[:, None]
 
     def _average(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return values[:, 0]

@@ -28,10 +28,10 @@ def correlated(n, p, order="F", dtype=np.float64):
     return X.astype(dtype, order=order), y.astype(dtype)
 
 
-def scattered(n, p):
+def scattered(n, p, density=0.002):
     rng = np.random.default_rng(0)
     X = sparse.random_array(
-        (n, p), density=0.002, format="csc", random_state=rng, data_sampler=rng.standard_normal
+        (n, p), density=density, format="csc", random_state=rng, data_sampler=rng.standard_normal
     )
     return respond(sparse.csc_matrix(X), 200, rng)
 
@@ -201,6 +201,8 @@ WORKLOADS = [
     path("100,000 x 300", TALL, "scikit-learn", by_sklearn, 2),
     path("10,000 x 50,000, sparse", SPARSE, "celer", by_celer, 3),
     path("1,301 x 7,003", partial(correlated, 1301, 7003), "celer", by_celer),
+    path("6,001 x 1,103", partial(correlated, 6001, 1103), "scikit-learn", by_sklearn),
+    path("200,003 x 211, sparse", partial(scattered, 200_003, 211, 0.05), "celer", by_celer),
     path("Prostate_GE", GENES, "celer", by_celer),
     path("BASEHOCK, sparse", TEXT, "celer", by_celer),
     path("100 x 20", SMALL, "scikit-learn", by_sklearn),
@@ -241,6 +243,12 @@ WORKLOADS = [
     logistic("100 x 20", partial(labelled, SMALL), 0.02, "liblinear"),
     logistic_cv("Prostate_GE", GENES),
     logistic_cv("BASEHOCK, sparse", TEXT),
+    Workload(
+        "LogisticLassoCV, default grid, 3,001 x 61, 9 classes",
+        partial(classes, 3001, 61, 9),
+        lambda X, y: fastfs.LogisticLassoCV().fit(X, y),
+        lambda model, X, y: model.score(X, y),
+    ),
     same_class("Ridge", "100,000 x 300", TALL, 1e-8),
     same_class("Ridge", "100,000 x 300, C order, float32", TALL_32, 1e-4),
     same_class("Ridge", "200,003 x 10,007, sparse", LONG_SPARSE, 1e-6, tol=1e-9),

@@ -44,9 +44,20 @@ def pca(label, data, target=None, k=10):
     )
 
 
-def fitted_pcas():
-    X, _ = TALL()
-    return X, fastfs.PCA(10).fit(X), decomposition.PCA(10).fit(X)
+def pca_transform(label, data, k):
+    def fitted():
+        X, _ = data()
+        return X, fastfs.PCA(k).fit(X), decomposition.PCA(k).fit(X)
+
+    return Workload(
+        f"PCA transform, {label}",
+        fitted,
+        lambda X, ours, theirs: ours.transform(X),
+        lambda Z, *data: Z.var(),
+        "scikit-learn",
+        lambda X, ours, theirs: theirs.transform(X),
+        agree_to(1e-8),
+    )
 
 
 def low_rank(n, p):
@@ -105,13 +116,6 @@ WORKLOADS = [
     pca("COIL20", partial(real, "COIL20")),
     pca("BASEHOCK, sparse", partial(changed, partial(real, "BASEHOCK"), sparse.csr_array)),
     pca("100 x 20", partial(classes, 100, 20)),
-    Workload(
-        "PCA transform, 500,000 x 100",
-        fitted_pcas,
-        lambda X, ours, theirs: ours.transform(X),
-        lambda Z, *data: Z.var(),
-        "scikit-learn",
-        lambda X, ours, theirs: theirs.transform(X),
-        agree_to(1e-8),
-    ),
+    pca_transform("500,000 x 100", TALL, 10),
+    pca_transform("20,011 x 401, 300 components", partial(classes, 20_011, 401), 300),
 ]
