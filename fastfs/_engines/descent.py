@@ -146,6 +146,10 @@ class Loss(ABC):
             products[:, self.flat] = 0  # a large constant leaves rounding behind
         return products
 
+    def start_is_hopeless(self) -> bool:
+        """Whether the start just given to ``focus`` would cost more than one from zero."""
+        return False
+
     @abstractmethod
     def focus(
         self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool

@@ -28,6 +28,8 @@ class Hessian:
         """The matrix on these coordinates, from row ``first`` on."""
         cells, k = columns.cells, len(slots)
 
+        # With several classes, this is minus the matrix: the products across all the classes, less
+        # those within each.
         def of(rows: slice) -> np.ndarray:
             weighted = weigh(cells, slots, classes, self.factors, rows.start, rows.stop)
             H = (

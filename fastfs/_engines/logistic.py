@@ -50,6 +50,7 @@ class Logistic(Loss):
         self.scale = max(float(priors @ (1 - priors)) / 2, 1e-12)
         logs = np.log(priors) * fit_intercept
         self.null_intercepts = logs[1:] - logs[0] if n_classes == 2 else logs - logs.mean()
+        self.null_loss = -float(priors @ np.log(priors)) if fit_intercept else math.log(n_classes)
         self.newton = Newton(self.scale)
         self.models = Models(self.newton, self.weights, self.scale)
         self.recent: list[Solution] = []
@@ -85,8 +86,11 @@ class Logistic(Loss):
         self._residuals: dict[float, np.ndarray] = {}
         # The solutions that lead up to the start predict those after it.
         earlier = [solution for solution in self.recent if solution.alpha > start.alpha]
-        self.recent = [*earlier[-1:], start]
+        self.recent = [earlier[-1] if earlier else start, start]
         self.before, self.w = self._point(earlier[-1]) if earlier else w, w
+
+    def start_is_hopeless(self) -> bool:
+        return not self.loss.value <= self.null_loss  # confident errors leave no curvature
 
     def _point(self, solution: Solution) -> np.ndarray:
         """A solution's weights on the working set, and its intercepts for the centred columns."""
@@ -101,9 +105,9 @@ class Logistic(Loss):
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         newton, m = self.newton, len(self.coordinates)
-        far, near = self.recent[-2:][0].alpha, self.recent[-1].alpha
+        far, near = self.recent[-2].alpha, self.recent[-1].alpha
         # Steps on sparse columns are cheap, and a long guess costs more than it saves.
-        guessing = np.inf > far > near > alpha > 0.85 * near * self.on_sparse
+        guessing = np.inf > far > near > alpha > (0.85 * near if self.on_sparse else 0)
         reach = min(math.log(alpha / near, near / far), 1) if guessing else 0
         self.models.on_fine_grid = near > alpha > 0.7 * near
         newton.solve(alpha, tol, max_iter, self.before, reach, self.models)

@@ -15,7 +15,10 @@ LEAST_JOINING = 24  # coordinates that may join the model in one step
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.
 _ROUGH_GAP, _ROUGH_SWEEPS, _ROUGH_STEPS = 0.1, 2, 6
 _FEW = 64  # so many coordinates are all taken, as picking among them would cost more
-_PULL, _DENSE_PULL, _SPARSE_PULL = 0.97, 0.9, 0.7  # the last two take in what the next alphas want
+# A coordinate joins when its gradient is this share of its l1 penalty. On a fine grid the lower
+# shares take in what the next alphas will want.
+_PULL, _DENSE_PULL, _SPARSE_PULL = 0.97, 0.9, 0.7
+_MOST_GROWTH = 1.4  # a model that would grow more costs as much as a new one
 _CALL_COST = 1e5  # nanoseconds, as all costs here
 
 
@@ -96,30 +99,38 @@ class Models:
         return active
 
     def _on_dense(self, columns: DenseColumns, active: np.ndarray, kept: _Kept | None) -> Model:
-        working, members, first = self.working, active, 0
-        if (
-            kept and len(kept.ids) ** 2 * len(self.weights) > 30 * _CALL_COST
-        ):  # else a new one is as cheap
+        working, n = self.working, len(self.weights)
+        if kept and len(kept.ids) ** 2 * n > 30 * _CALL_COST:  # else a new one is as cheap
             staying, places = find_in(working.ids, kept.ids)
             joining = np.zeros(len(working.ids), bool)
             joining[active], joining[places] = True, False
-            grown = np.concatenate([places, joining.nonzero()[0]])
-            if len(grown) <= min(1.4 * len(staying), MOST_GRAM):  # else a new one costs no more
-                members, first = grown, len(staying)
-        hessian = kept.hessian if kept and first else Hessian(self.newton.loss, self.weights)
-        k, n = len(members), len(self.weights)
-        if first < k:
-            H = hessian.last_rows(columns, working.slots[members], working.classes[members], first)
-        if kept and first:
-            rows, H = H if first < k else np.empty((0, k)), np.empty((k, k))
-            old = kept.H if first == len(kept.H) else kept.H[staying].take(staying, axis=1)
-            H[:first, :first], H[first:], H[:first, first:] = old, rows, rows[:, :first].T
+            members = np.concatenate([places, joining.nonzero()[0]])
+            if len(members) <= min(_MOST_GROWTH * len(staying), MOST_GRAM):
+                return self._grown(columns, members, kept, staying)
+        hessian = Hessian(self.newton.loss, self.weights)
+        H = hessian.last_rows(columns, working.slots[active], working.classes[active], 0)
+        return self._keep(active, hessian, H)
+
+    def _grown(
+        self, columns: DenseColumns, members: np.ndarray, kept: _Kept, staying: np.ndarray
+    ) -> Model:
+        """The members begin with those of the kept model that are ``staying``."""
+        first, H = len(staying), np.empty((len(members), len(members)))
+        H[:first, :first] = kept.H if first == len(kept.H) else kept.H[staying].take(staying, 1)
+        if first < len(members):
+            slots, classes = self.working.slots[members], self.working.classes[members]
+            H[first:] = kept.hessian.last_rows(columns, slots, classes, first)
+            H[:first, first:] = H[first:, :first].T
+        model = self._keep(members, kept.hessian, H)
+        model.solver.take_factor(kept.solver, staying)
+        return model._replace(is_new=False)
+
+    def _keep(self, members: np.ndarray, hessian: Hessian, H: np.ndarray) -> Model:
+        working, k = self.working, len(members)
         positive = working.positive[members].view(np.uint8)
         solver = GramSolver(H, np.zeros(k), positive, working.penalties.take(members, axis=1), 0)
-        if kept and first:
-            solver.take_factor(kept.solver, staying)
         self.kept = _Kept(working.ids[members], hessian, H, solver)
-        return Model(members, solver, _price(k, k * n * (1 + k / 30)), not first)
+        return Model(members, solver, _price(k, k * len(self.weights) * (1 + k / 30)))
 
     def _on_sparse(
         self,

@@ -43,10 +43,12 @@ class Path:
         coordinates = np.flatnonzero(
             (coefs != 0) & (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive))
         )
-        self.last = self.last._replace(
-            alpha=alpha, coordinates=coordinates, values=coefs[coordinates]
-        )
-        self._focus(np.union1d(coordinates, self.free), self.last)
+        start = Solution(alpha, coordinates, coefs[coordinates], np.empty(0), np.inf, 0)
+        self._focus(np.union1d(coordinates, self.free), start)
+        if self.loss.start_is_hopeless():
+            self._focus(self.free, self.last)
+        else:
+            self.last = start
 
     def _focus(self, coordinates: np.ndarray, start: Solution) -> None:
         self.working, ratio = coordinates, self.penalty.l1_ratio

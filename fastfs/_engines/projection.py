@@ -13,6 +13,7 @@ from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.thin_products import thin_product
 
 _FEW = 8  # directions, with which reading X takes longer than float64 sums
+LEAST_STABLE = 1e-5  # of the total variance; a direction with less cancels 3 digits of float32's 7
 _SMALL_CELLS = 1 << 15
 
 
@@ -32,16 +33,15 @@ def project(
     X, dtype, out, k = table.values, table.float_dtype, None, directions.shape[1]
     shift = plus - _image(mean, directions) if mild and mean is not None else plus
     by_blas = k == 1 and mild and X.dtype == dtype
-    single = stable and not mild and X.dtype == np.float32 and min(k, X.shape[0] // 8) > _FEW
-    if isinstance(X, np.ndarray) and (single or (not by_blas and suits_thin_product(X, k))):
-        centre = None if mild else mean
-        if single:  # what rounding leaves of the mean comes off afterwards
-            centre = mean.astype(np.float32)
-            shift = plus - _image(mean - centre, directions)
-        out, finite = thin_product(X, centre, directions, shift, dtype, workers, single)
-        if not finite:
-            table.require_finite()
-        return out
+    if isinstance(X, np.ndarray):
+        if stable and not mild and X.dtype == np.float32 and min(k, len(X) // 8) > _FEW:
+            if (out := _in_float32(X, mean, directions, plus, workers)) is not None:
+                return out
+        elif not by_blas and suits_thin_product(X, k):
+            out, finite = thin_product(X, None if mild else mean, directions, shift, dtype, workers)
+            if not finite:
+                table.require_finite()
+            return out
     if mild:
         out = _uncentred(X, directions, shift, dtype, workers)
     elif not mean.any():  # nothing to take off, but the sums may cancel, and so need float64
@@ -52,6 +52,15 @@ def project(
     if not surely_finite(out):  # any gap in a row spoils all its outputs
         table.require_finite()
     return out.astype(dtype, copy=False)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _in_float32(X: np.ndarray, mean: Any, V: np.ndarray, plus: Any, workers: Workers) -> Any:
+    """None for gaps or overflow. What rounding leaves of the mean comes off afterwards."""
+    centre = mean.astype(np.float32)
+    shift = plus - _image(mean - centre, V)
+    out, finite = thin_product(X, centre, V, shift, np.float32, workers, single=True)
+    return out if finite else None
 
 
 def _image(mean: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from fastfs._engines.working_set import MOST_GRAM, gather
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
-_GUESSED = 128  # weights; with more, a guess saves sweeps on a matrix too
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
@@ -64,8 +63,8 @@ class Squared(Loss):
         self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
         return means[:p], variances
 
-    def _whole_would_have_paid(self, m: int) -> bool:
-        """Count another working set of m columns, against the cost of all the columns' products."""
+    def _spend_on_working_set(self, m: int) -> bool:
+        """Add up working sets' nanoseconds. True once the whole matrix is the better buy."""
         (n, p), n_cells = self.X.shape, self.X.size
         in_row, share = n_cells / n, m / p
         if self.table.is_sparse:
@@ -88,7 +87,7 @@ class Squared(Loss):
         self.recent: list[tuple[float, np.ndarray]] = []
         if not len(coordinates):
             return
-        if not self.whole and self._whole_would_have_paid(len(coordinates)):
+        if not self.whole and self._spend_on_working_set(len(coordinates)):
             self._take_whole_matrix()
             self.most_share = 0.4  # another working set would copy much of the matrix again
         shared = self.c[coordinates], np.full(len(coordinates), positive), penalties, self.scale
@@ -121,7 +120,7 @@ class Squared(Loss):
             self.sweeps_suffice = False
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
         solution = Solution.of(alpha, self.coordinates, w, intercepts, quadratic.solver.gap, n_iter)
-        if quadratic.by_columns or len(solution.values) > _GUESSED:
+        if quadratic.by_columns:
             earlier = [point for point in self.recent[-1:] if point[0] > alpha]
             self.recent = [*earlier, (alpha, w.copy())]
         elif self.recent:

@@ -23,8 +23,8 @@ cdef double FAR = 0.1  # a gap over this share of the objective makes a model ag
 
 cdef class Newton:
     """``remodel(renew, gap, tol, max_iter, n_iter)`` returns a model: the coordinates that it has, its
-    solver, and its price in nanoseconds. One with no price comes solved, and serves once. Unless
-    ``renew`` is set, it may be the last model with more coordinates.
+    solver, its price in nanoseconds, and whether it is new. One with no price comes solved, and
+    serves once. Unless ``renew`` is set, it may be the last model with more coordinates.
     """
 
     cdef readonly LogLoss loss

@@ -9,6 +9,7 @@ from fastfs._core.target import read_target
 from fastfs._engines.axes import choose_route, principal_axes, rounding_along
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, table_moments
+from fastfs._engines.projection import LEAST_STABLE
 from fastfs.extraction._base import LinearExtractor
 from fastfs.extraction._pca import COMPONENTS, count_components, count_for_share
 from fastfs.extraction._within import discriminants
@@ -92,7 +93,7 @@ class KarhunenLoeve(LinearExtractor):
         tall = p <= n and (whitening or choose_route(table.values, count) == "columns")
         found = table_moments(table, "pooled" if tall else "diagonal", self._workers, codes)
         self.mean_ = np.zeros(p) if self.matrix == "second_moment" else found.mean
-        self._mild, self._stable = found.mild, not whitening and self.matrix != "second_moment"
+        self._mild = found.mild
         offsets = np.sqrt(found.priors)[:, None] * (found.means - self.mean_)
         energy = found.variances.sum() + np.vdot(offsets, offsets)
         around_classes = Centred(table.values, found.means, self._workers, codes)
@@ -113,6 +114,7 @@ class KarhunenLoeve(LinearExtractor):
         self.n_components_ = len(kept)
         self.components_ = axes.T.copy()
         self.eigenvalues_ = values[kept]
+        self._stable = not whitening and bool((values[kept] > LEAST_STABLE * energy).all())
         if codes is not None:
             self.separability_ = separability[kept]
 

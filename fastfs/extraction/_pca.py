@@ -16,6 +16,7 @@ from fastfs._engines.axes import (
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
+from fastfs._engines.projection import LEAST_STABLE
 from fastfs._engines.row_products import row_products
 from fastfs.extraction._base import LinearExtractor
 
@@ -136,11 +137,12 @@ class PCA(LinearExtractor):
             n - 1, 1
         )
         self.n_samples_, self.n_components_ = n, k
-        self._mild, self._stable = found.mild and not self.whiten, not self.whiten
+        self._mild = found.mild and not self.whiten
         self.mean_, self.components_ = found.means[0].copy(), np.ascontiguousarray(axes.T)
         self.singular_values_ = np.sqrt(values)
         self.explained_variance_ = variances = values / max(n - 1, 1)
         self.explained_variance_ratio_ = variances / (total or 1)
+        self._stable = bool((variances > LEAST_STABLE * total).all())
         n_left = min(n, table.shape[1]) - k
         self.noise_variance_ = max(total - variances.sum(), 0) / n_left if n_left > 0 else 0.0
         self._scales = None

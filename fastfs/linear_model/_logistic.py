@@ -8,8 +8,8 @@ from fastfs.linear_model._base import CV_RULES, Classifier, Penalised
 class LogisticLasso(Classifier, Penalised):
     """Minimise the mean log loss + alpha |w|_1, for two classes or many, as glmnet does.
 
-    scikit-learn's C is 1 / (n alpha). Each Newton step costs one :class:`Lasso` fit on the
-    columns in use.
+    scikit-learn's C is 1 / (n alpha). With k weights in use, it costs a few Hessians of
+    O(n k^2), and a few dozen passes over their columns.
 
     Parameters
     ----------

@@ -385,3 +385,15 @@ def test_a_path_that_turns_to_the_whole_matrix_stays_exact(form, intercept):
     pulls = X.T @ residuals / path.alphas
     assert abs(pulls).max() < 1 + 1e-6
     assert_allclose(pulls[path.coefs != 0], np.sign(path.coefs[path.coefs != 0]), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("change", [1, -1, 1e3])
+def test_a_warm_logistic_start_gives_the_cold_fit(change, n_classes, form):
+    X, y, _ = problem(3, 200, 5)
+    X, y = X + 30, y.argsort().argsort() * n_classes // 200
+    warm = LogisticLasso(warm_start=True, tol=1e-9).fit(form(X), y).fit(form(change * X), y)
+    cold = LogisticLasso(tol=1e-9).fit(change * X, y)
+    assert_allclose(warm.predict_proba(change * X), cold.predict_proba(change * X), atol=1e-5)
+    assert change != 1 or warm.n_iter_ <= cold.n_iter_
