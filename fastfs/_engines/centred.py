@@ -164,6 +164,15 @@ class Centred:
         raw = self.mild and self.X.dtype == np.float64
         if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and n <= p:
             return self._combine_long_rows(U)
+        if (
+            raw
+            and self.X.flags.f_contiguous
+            and self.X.size > _TASK_CELLS
+            and U.shape[1] > 2
+            and is_thin(p, U.shape[1])
+        ):
+            out = thin_product(self.X.T, None, U, 0, float, self.workers)[0]
+            return out - self.centres.T * U.sum(axis=0)
         out = np.zeros((U.shape[1], p))
         height, width = self._tile(U.shape[1], _TASK_CELLS if raw else _CACHED_CELLS)
 

@@ -82,9 +82,7 @@ class Quadratic:
         H = self.source.products(*self.terms)
         if self.terms[2] is not None:  # softmax is flat along one direction
             H.flat[:: len(H) + 1] = self.curvature * (1 + 1e-9)
-        if np.count_nonzero(self.means):  # in place; H is symmetric
-            H = blas.dger(-1, self.means, self.means, a=H.T, overwrite_a=True).T
-        return H
+        return plus_outer(H, self.means, -1) if np.count_nonzero(self.means) else H
 
     def _patience(self) -> int:
         """The sweeps that one solve may take before the matrix takes over."""
@@ -118,6 +116,7 @@ class Loss(ABC):
     variances: np.ndarray
     scale: float
     whole = False  # every column stays in the working set, so there is nothing to check
+    rounds_left = 1.0  # working sets that the path expects yet, with the next one
     widest_step = 0.15  # larger drops in alpha get stepping stones
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
@@ -169,3 +168,8 @@ def spread_over(solution: Solution, coordinates: np.ndarray) -> np.ndarray:
     values = np.zeros(len(coordinates))
     values[coordinates.searchsorted(solution.coordinates)] = solution.values
     return values
+
+
+def plus_outer(H: np.ndarray, v: np.ndarray, factor: float) -> np.ndarray:
+    """H + factor v v' for a symmetric H, which it uses up."""
+    return blas.dger(factor, v, v, a=H.T, overwrite_a=True).T

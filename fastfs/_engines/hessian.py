@@ -1,4 +1,4 @@
-"""The log loss's Hessian on dense columns: fixed at one point, and grown as coordinates join."""
+"""A loss's Hessian on dense columns: fixed at one point, and grown as coordinates join."""
 
 from typing import Any
 
@@ -15,12 +15,13 @@ _BLOCK_CELLS = 1 << 18
 class Hessian:
     """Coordinate j is the row ``slots[j]`` of the cells, and acts on class ``classes[j]``."""
 
-    def __init__(self, loss: Any, weights: np.ndarray) -> None:
-        self.spread, self.coupled = loss.spread.copy(), len(loss.spread) > 1
+    def __init__(self, spread: np.ndarray, shares: Any = None, weights: Any = None) -> None:
+        """``spread`` is the rows' second derivatives. The rest couple several classes."""
+        self.spread, self.coupled = spread.copy(), len(spread) > 1
         if self.coupled:
-            self.factors, self.own = loss.shares * np.sqrt(weights), np.sqrt(loss.shares * weights)
+            self.factors, self.own = shares * np.sqrt(weights), np.sqrt(shares * weights)
         else:
-            self.factors = np.sqrt(self.spread)
+            self.factors = np.sqrt(spread)
 
     def last_rows(
         self, columns: DenseColumns, slots: np.ndarray, classes: np.ndarray, first: int
@@ -41,10 +42,15 @@ class Hessian:
                 subtract_within_classes(cells, slots, classes, self.own, rows.start, rows.stop, H)
             return H
 
-        H, n = np.zeros((k - first, k)), cells.shape[1]
+        n = cells.shape[1]
+        # A block is long enough to outweigh adding its matrix to the others'.
+        blocks = even_spans(n, max(_BLOCK_CELLS // k, min(2 * (k - first), 2048)))
+        if len(blocks) == 1 and not self.coupled:
+            return of(blocks[0])
+        H = np.zeros((k - first, k))
         columns.workers.run(
             of,
-            even_spans(n, max(_BLOCK_CELLS // k, min(2 * len(H), 2048))),  # to outweigh adding up
+            blocks,
             n * k * (1 + len(H) / 30),
             fold=H.__isub__ if self.coupled else H.__iadd__,
         )

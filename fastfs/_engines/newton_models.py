@@ -107,7 +107,7 @@ class Models:
             members = np.concatenate([places, joining.nonzero()[0]])
             if len(members) <= min(_MOST_GROWTH * len(staying), MOST_GRAM):
                 return self._grown(columns, members, kept, staying)
-        hessian = Hessian(self.newton.loss, self.weights)
+        hessian = Hessian(self.newton.loss.spread, self.newton.loss.shares, self.weights)
         H = hessian.last_rows(columns, working.slots[active], working.classes[active], 0)
         return self._keep(active, hessian, H)
 

@@ -87,16 +87,17 @@ class Path:
             yield alpha, True
             previous = min(alpha, previous)
 
-    def follow(self, alphas: Any) -> Iterator[Solution]:
+    def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
         with serial_blas() if self.loss.X.size > 50_000 else nullcontext():
-            yield from self._follow(alphas)
+            yield from self._follow(alphas, to_the_end)
 
     def solve_at(self, alpha: float) -> Solution:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)
 
-    def _follow(self, alphas: Any) -> Iterator[Solution]:
+    def _follow(self, alphas: Any, to_the_end: bool) -> Iterator[Solution]:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
+        lowest = np.min(alphas) if to_the_end and len(alphas) > 1 else 0
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[tuple[float, bool]] = []
         while steps := steps + list(islice(coming, _BATCH - len(steps))):
@@ -112,6 +113,8 @@ class Path:
             batch = [step for step in steps if step[0] >= _BATCH_SPAN * steps[0][0]]
             batch = batch if batch[0][1] else batch[:1]
             if len(self.working) < len(self.usable):
+                if lowest:
+                    self.loss.rounds_left = 1 + math.log(min(lowest / batch[0][0], 1), _BATCH_SPAN)
                 self._prepare_for(batch[-1][0], missed)
             solutions: Any = (
                 self.loss.solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK), max_iter)

@@ -8,9 +8,10 @@ import numpy as np
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
-from fastfs._engines.descent import Loss, Quadratic, Solution, spread_over
+from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer, spread_over
+from fastfs._engines.hessian import Hessian
 from fastfs._engines.moments import table_moments
-from fastfs._engines.working_set import MOST_GRAM, gather
+from fastfs._engines.working_set import MOST_GRAM, DenseColumns, SparseColumns, gather
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
@@ -33,7 +34,7 @@ class Squared(Loss):
     ) -> None:
         super().__init__(table.values, weights, fit_intercept, workers)
         (n, p), X = table.shape, table.values
-        self.table, self.given_weights, self.spent = table, weights, 0.0
+        self.table, self.given_weights = table, weights
         short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
         cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
         cheap = cheap or table.is_lazy or is_very_tall(X)
@@ -59,26 +60,29 @@ class Squared(Loss):
         means, products, p = found.means[0], found.within, self.table.shape[1]
         variances = products.diagonal()[:p].copy()
         if not self.fit_intercept:
-            products += np.outer(means, means)
+            products = plus_outer(products, means, 1)
         self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
         return means[:p], variances
 
-    def _spend_on_working_set(self, m: int) -> bool:
-        """Add up working sets' nanoseconds. True once the whole matrix is the better buy."""
+    def _whole_would_pay(self, m: int) -> bool:
+        """Whether it costs less than the working sets to come, of which the first has m columns."""
         (n, p), n_cells = self.X.shape, self.X.size
-        in_row, share = n_cells / n, m / p
-        if self.table.is_sparse:
-            whole = n_cells * (10 + 0.6 * in_row) + 20 * p * p
-            self.spent += n_cells * (3 + share * (20 + share * in_row))
+        in_row, share = n_cells / n, min(m / p * (1 + self.rounds_left / 8), 1)  # they will grow
+        if self.table.is_sparse:  # in nanoseconds for each cell
+            whole = 10 + 0.6 * in_row + 20 * p * p / (n_cells + 1)
+            each = 3 + share * (20 + share * in_row)
         else:
-            whole = n_cells * (2 + in_row / 45)
-            self.spent += n_cells * (1.5 + share * (6 + share * in_row / 45))
-        return p * p < n_cells and p <= MOST_GRAM and self.spent > 0.6 * whole
+            whole, each = 1.5 + in_row / 80, 0.7 + share * (3 + share * in_row / 80)
+        return p * p < n_cells and p <= MOST_GRAM and self.rounds_left * each > whole
 
     @cached_property
     def c(self) -> np.ndarray:
         """Each column's weighted product with y."""
         return self.correlate((self.weights * self.y)[None])[0]
+
+    @cached_property
+    def hessian(self) -> Hessian:
+        return Hessian(self.weights[None])
 
     def focus(
         self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
@@ -87,23 +91,35 @@ class Squared(Loss):
         self.recent: list[tuple[float, np.ndarray]] = []
         if not len(coordinates):
             return
-        if not self.whole and self._spend_on_working_set(len(coordinates)):
+        if not self.whole and self._whole_would_pay(len(coordinates)):
             self._take_whole_matrix()
             self.most_share = 0.4  # another working set would copy much of the matrix again
         shared = self.c[coordinates], np.full(len(coordinates), positive), penalties, self.scale
         if self.whole:
-            self.quadratic = Quadratic(self.gram[coordinates].take(coordinates, axis=1), *shared)
+            H = (
+                self.gram.copy()
+                if len(coordinates) == len(self.gram)
+                else self.gram[coordinates].take(coordinates, axis=1)
+            )
+            self.quadratic = Quadratic(H, *shared)
         else:
             self.columns, taken = gather(self.Z, coordinates)
             self.left = self.shift - taken  # the part of each mean that comes off implicitly
-            self.quadratic = Quadratic(
-                self.columns,
-                *shared,
-                self.weights[None],
-                self.variances[coordinates],
-                self.left,
-                rough=self.sweeps_suffice and self.columns.matrix_is_dear,
-            )
+            if isinstance(self.columns, DenseColumns) and self.columns.suit_gram:
+                slots = np.arange(len(coordinates))
+                H = self.hessian.last_rows(self.columns, slots, 0 * slots, 0)
+                self.quadratic = Quadratic(H, *shared)
+            else:
+                self.quadratic = Quadratic(
+                    self.columns,
+                    *shared,
+                    self.weights[None],
+                    self.variances[coordinates],
+                    self.left,
+                    rough=self.sweeps_suffice
+                    and isinstance(self.columns, SparseColumns)
+                    and self.columns.matrix_is_dear,
+                )
         self.quadratic.solver.start_from(spread_over(start, coordinates))
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:

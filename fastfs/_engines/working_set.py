@@ -13,7 +13,6 @@ from scipy import sparse
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.centred import Centred
-from fastfs._engines.products import cross_products
 from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weighted_products
 
 MOST_GRAM = 4000
@@ -25,7 +24,6 @@ _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 class DenseColumns:
     cells: np.ndarray  # (m, n)
     workers: Workers
-    matrix_is_dear = False  # beside a sweep over the columns
 
     @property
     def suit_gram(self) -> bool:
@@ -38,10 +36,6 @@ class DenseColumns:
 
     def combine(self, W: np.ndarray) -> np.ndarray:
         return W @ self.cells
-
-    def products(self, classes: np.ndarray, h: np.ndarray, shares: None) -> np.ndarray:
-        """For one output."""
-        return cross_products((self.cells * np.sqrt(h)).T, self.workers)
 
 
 @dataclass(frozen=True)
@@ -109,8 +103,14 @@ def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, n
     require_memory(24 * n * m, "The working set", "Use a larger alpha.")
     cells = np.empty((m + n_ones, n))
     cells[m:] = 1
-    if sparse.issparse(Z.X) or Z.X.strides[0] < Z.X.strides[1]:
+    if sparse.issparse(Z.X):
         cells[:m] = Z.columns(columns).T
+    elif Z.X.strides[0] < Z.X.strides[1]:
+        Z.workers.run(
+            lambda some: np.subtract(Z.X.T[columns[some]], means[some, None], out=cells[some]),
+            spans(m, (1 << 16) // n),
+            2 * cells.size,
+        )
     else:  # a few rows at a time, so that the transposing stays in the cache
         Z.workers.run(
             lambda rows: np.subtract(

@@ -20,6 +20,7 @@ cdef class Solver:
     cdef Py_ssize_t m, k
     cdef double yy
     cdef double primal
+    cdef bint entering_only  # exact steps see to the support, so a sweep may pass over it
     cdef double gain  # the least by which the last sweep lowered the objective
     cdef readonly double gap
     cdef readonly long n_sweeps

@@ -109,6 +109,10 @@ cdef class Solver:
         self.k, self.gain = 0, 0
         for e in range(count):
             j = self.support[e] if support_only else e
+            if self.entering_only and self.w[j] != 0:
+                self.support[self.k] = j
+                self.k += 1
+                continue
             pull, new = self.gradient(j) + self.curvature[j] * self.w[j], 0
             if self.curvature[j] > 0 and pull > self.l1[j]:
                 new = (pull - self.l1[j]) / (self.curvature[j] + self.l2[j])
@@ -315,8 +319,9 @@ cdef class GramSolver(Solver):
             stale |= self.place[j] >= 0 and self.factored_l2[j] != self.l2[j]
         stale |= n_changes > k / 12 + 4
         # Sweeps go on until they have cost as much as the exact step would.
-        price = k * k * (k / 24 if stale else n_changes / 2.0)
+        price = k * k * (k / 24 if stale else n_changes / 6.0)
         self.spent += k * self.m
+        self.entering_only = False
         if self.k == 0 or (self.k > EXACT_SUPPORT and self.spent < price / 4):
             return
         self.spent = 0
@@ -351,6 +356,7 @@ cdef class GramSolver(Solver):
             j = self.support[a]
             self.move(j, self.trial[j] - self.w[j])
             self.w[j] = self.trial[j]
+        self.entering_only = self.size > EXACT_SUPPORT and sweep % 4 != 0  # a full one mends rounding
 
 
 cdef struct Row:

@@ -1,4 +1,4 @@
-"""Parts of the log loss's Hessian on dense columns.
+"""Parts of a loss's Hessian on dense columns.
 
 Coordinate j is the row ``slots[j]`` of the cells, and acts on class ``classes[j]``.
 """

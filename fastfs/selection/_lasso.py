@@ -159,7 +159,7 @@ def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> 
     n_steps = int(-15 * np.log10(lowest)) - 1
     alphas = path.alpha_max * lowest ** (np.arange(n_steps + 1) / n_steps)
     for _ in range(4):
-        for solution in path.follow(alphas):
+        for solution in path.follow(alphas, to_the_end=False):
             advance()
             if (used := n_used(solution)) >= count:
                 break

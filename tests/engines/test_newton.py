@@ -41,7 +41,7 @@ def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
     assert_allclose(loss.g, (x * ((codes == own[:, None]) - P)) @ weights, atol=1e-10)
     H = (x * P * weights) @ x.T * (own == own[:, None]) - (x * P * weights) @ (x * P).T
     for first in {0, len(w) // 2, len(w) - 1}:
-        rows = Hessian(loss, weights).last_rows(
+        rows = Hessian(loss.spread, loss.shares, weights).last_rows(
             DenseColumns(cells, Workers()), slots, classes, first
         )
         assert_allclose(rows, H[first:], rtol=1e-7, atol=1e-9)

@@ -397,3 +397,17 @@ def test_a_warm_logistic_start_gives_the_cold_fit(change, n_classes, form):
     cold = LogisticLasso(tol=1e-9).fit(change * X, y)
     assert_allclose(warm.predict_proba(change * X), cold.predict_proba(change * X), atol=1e-5)
     assert change != 1 or warm.n_iter_ <= cold.n_iter_
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("shape", [(420, 2600), (1700, 650)])
+def test_paths_to_large_supports_reach_their_gaps(shape, order):
+    X, y, _ = problem(4, *shape)
+    path = lasso_path(np.array(X, order=order), y, 40)
+    assert np.count_nonzero(path.coefs[:, -1]) > 200
+    gaps = [
+        gap_of(X, y, w, b, alpha)
+        for w, b, alpha in zip(path.coefs.T, path.intercepts, path.alphas, strict=True)
+    ]
+    assert_allclose(path.dual_gaps, gaps, atol=1e-9)
+    assert max(gaps) <= 1e-6 * y.var()
