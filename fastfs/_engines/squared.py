@@ -15,6 +15,7 @@ from fastfs._engines.working_set import MOST_GRAM, DenseColumns, SparseColumns, 
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
+_GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
@@ -126,7 +127,10 @@ class Squared(Loss):
         if not len(self.coordinates):
             return Solution(alpha, self.coordinates, np.empty(0), np.array([self.y_mean]), 0.0, 0)
         quadratic = self.quadratic
-        if len(self.recent) == 2:
+        if not quadratic.by_columns:
+            if len(self.coordinates) > _GUESSED:
+                quadratic.solver.predict(alpha)
+        elif len(self.recent) == 2:
             # The path is straight between its knots, so the last two points predict the next.
             (far, before), (near, last) = self.recent
             guess = last + (last - before) * min((near - alpha) / (far - near), 1)
@@ -139,8 +143,6 @@ class Squared(Loss):
         if quadratic.by_columns:
             earlier = [point for point in self.recent[-1:] if point[0] > alpha]
             self.recent = [*earlier, (alpha, w.copy())]
-        elif self.recent:
-            self.recent = []
         return solution
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:

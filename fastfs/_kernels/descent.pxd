@@ -45,6 +45,8 @@ cdef class GramSolver(Solver):
     cdef Py_ssize_t[::1] order, place
     cdef Py_ssize_t size
     cdef double spent
+    cdef double far, near  # the alphas of the last two solutions
+    cdef double[:, ::1] earlier  # w and g at the first of them
 
     cdef void anchor(self, Py_ssize_t j, double w, double g) noexcept nogil
     cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil

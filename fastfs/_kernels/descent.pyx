@@ -198,7 +198,35 @@ cdef class GramSolver(Solver):
         self.prepare(c, np.array(H.diagonal()), positive, penalties, yy, origin)
         self.H, self.L = H, np.empty((self.m, self.m))
         self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
+        self.earlier = np.zeros((2, self.m))
         self.order, self.place = np.full((2, self.m), -1, np.intp)
+
+    def predict(self, double alpha):
+        """Go on along the line through the last two solutions, if that lowers the objective.
+
+        The gradient moves along a line too, so only weights that reach zero cost a row of H.
+        """
+        cdef Py_ssize_t j
+        cdef double w, g, before, reach = 0
+        if self.far > self.near > alpha:
+            reach = min((self.near - alpha) / (self.far - self.near), 1)
+        self.far, self.near = self.near, alpha
+        with nogil:
+            self.set_alpha(alpha)
+            self.duality_gap(False)
+            before = self.primal
+            for j in range(self.m):
+                w, g = self.w[j], self.g[j]
+                self.w[j] += reach * (w - self.earlier[0, j])
+                self.g[j] += reach * (g - self.earlier[1, j])
+                self.earlier[0, j], self.earlier[1, j] = w, g
+            for j in range(self.m):
+                if self.w[j] != 0 and self.w[j] * self.earlier[0, j] <= 0:
+                    self.move(j, -self.w[j])
+                    self.w[j] = 0
+            self.duality_gap(False)
+            if not self.primal <= before:
+                self.w[:], self.g[:] = self.earlier[0], self.earlier[1]
 
     def take_factor(self, GramSolver other, const Py_ssize_t[::1] staying):
         """Use up the factor of a solver whose coordinates ``staying`` are the first ones here."""
