@@ -65,7 +65,7 @@ def measure(name, job, X, y, capped=False):
         began = time.perf_counter()
         job(*part)
         cells += [
-            f"{time.perf_counter() - began:.2g} s",
+            f"{float(f'{time.perf_counter() - began:.2g}'):g} s",
             f"{tracemalloc.get_traced_memory()[1] / 1e6:,.0f} MB",
         ]
         tracemalloc.stop()

@@ -180,6 +180,7 @@ class Child:
         except BrokenProcessPool:
             with suppress(ProcessLookupError):  # a peer's R process would go on taking a core
                 os.killpg(self.group, signal.SIGKILL)
+            self.pool.shutdown()  # or the next child may inherit a held lock, and never exit
             self.__init__()
             raise
 
