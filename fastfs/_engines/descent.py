@@ -1,6 +1,7 @@
 """The parts of the coordinate-descent engine: the penalty, the loss and its quadratic solver."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,10 +9,13 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import blas
 
-from fastfs._core.threads import Workers
+from fastfs._core.arrays import find_in
+from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred
+from fastfs._engines.hessian import set_softmax_diagonal
 from fastfs._engines.working_set import MOST_GRAM
-from fastfs._kernels.descent import ColumnSolver, GramSolver
+from fastfs._kernels.column_solver import ColumnSolver
+from fastfs._kernels.gram_solver import GramSolver
 
 _PATIENCE = 60  # the most sweeps over sparse columns before a dense matrix takes over
 _TRIAL = 10  # sweeps in all, on columns that suit a matrix: about what it costs
@@ -42,6 +46,13 @@ class Solution(NamedTuple):
     def of(cls, alpha: float, coordinates: np.ndarray, w: np.ndarray, *rest: Any) -> Solution:
         support = w.nonzero()[0]
         return cls(alpha, coordinates[support], w[support], *rest)
+
+    def on(self, coordinates: np.ndarray) -> np.ndarray:
+        """The weights at these rising coordinates. Any others are left out."""
+        found, places = find_in(coordinates, self.coordinates)
+        w = np.zeros(len(coordinates))
+        w[places] = self.values[found]
+        return w
 
 
 class Quadratic:
@@ -80,8 +91,8 @@ class Quadratic:
 
     def _gram(self) -> np.ndarray:
         H = self.source.products(*self.terms)
-        if self.terms[2] is not None:  # softmax is flat along one direction
-            H.flat[:: len(H) + 1] = self.curvature * (1 + 1e-9)
+        if self.terms[2] is not None:
+            set_softmax_diagonal(H, self.curvature)
         return plus_outer(H, self.means, -1) if np.count_nonzero(self.means) else H
 
     def _patience(self) -> int:
@@ -106,7 +117,7 @@ class Quadratic:
 
 
 class Loss(ABC):
-    """A loss on a table. Subclasses set ``means``, ``variances`` and ``scale``.
+    """A loss on a table. Subclasses set ``scale``, and ``describe`` the columns.
 
     ``scale`` turns ``tol`` into a gap, and the row weights add up to 1.
     """
@@ -116,6 +127,7 @@ class Loss(ABC):
     variances: np.ndarray
     scale: float
     whole = False  # every column stays in the working set, so there is nothing to check
+    at_hand: np.ndarray | None = None  # if set, only other coordinates cost a pass over X
     rounds_left = 1.0  # working sets that the path expects yet, with the next one
     widest_step = 0.15  # larger drops in alpha get stepping stones
     least_growth = 64  # coordinates that may join the working set at once
@@ -164,12 +176,7 @@ class Loss(ABC):
         """Minus the loss's gradient for all coordinates, at solutions on the working set."""
 
 
-def spread_over(solution: Solution, coordinates: np.ndarray) -> np.ndarray:
-    values = np.zeros(len(coordinates))
-    values[coordinates.searchsorted(solution.coordinates)] = solution.values
-    return values
-
-
 def plus_outer(H: np.ndarray, v: np.ndarray, factor: float) -> np.ndarray:
     """H + factor v v' for a symmetric H, which it uses up."""
-    return blas.dger(factor, v, v, a=H.T, overwrite_a=True).T
+    with serial_blas() if len(H) > 64 else nullcontext():  # its threads would spin on for long
+        return blas.dger(factor, v, v, a=H.T, overwrite_a=True).T

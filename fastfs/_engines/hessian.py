@@ -54,7 +54,11 @@ class Hessian:
             n * k * (1 + len(H) / 30),
             fold=H.__isub__ if self.coupled else H.__iadd__,
         )
-        if self.coupled:  # the difference loses digits, and softmax is flat along one direction
-            diagonal = curvatures(cells, slots[first:], classes[first:], self.spread)
-            H.flat[first :: k + 1] = diagonal * (1 + 1e-9)
+        if self.coupled:
+            set_softmax_diagonal(H, curvatures(cells, slots[first:], classes[first:], self.spread))
         return H
+
+
+def set_softmax_diagonal(H: np.ndarray, diagonal: np.ndarray) -> None:
+    """In a matrix's last rows. As a difference it loses digits, and one direction is flat."""
+    H.flat[H.shape[1] - len(H) :: H.shape[1] + 1] = diagonal * (1 + 1e-9)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.arrays import find_in
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Solution
@@ -67,7 +66,6 @@ class Logistic(Loss):
         columns, taken = gather(self.Z, used[used < p], int(self.fit_intercept))
         self.shift = (classes[:m] == np.arange(K)[:, None]) * taken[slots[:m]]
         rows, joining = (self.codes, self.weights, classes, K), LEAST_JOINING
-        self.on_sparse = isinstance(columns, SparseColumns)
         if isinstance(columns, SparseColumns):
             columns = columns.take(slots) if K > 1 else columns
             joining = max(
@@ -94,9 +92,7 @@ class Logistic(Loss):
 
     def _point(self, solution: Solution) -> np.ndarray:
         """A solution's weights on the working set, and its intercepts for the centred columns."""
-        found, places = find_in(self.coordinates, solution.coordinates)
-        w = np.zeros(len(self.coordinates))
-        w[places] = solution.values[found]
+        w = solution.on(self.coordinates)
         if not self.fit_intercept:
             return w
         if not len(solution.intercepts):
@@ -107,13 +103,14 @@ class Logistic(Loss):
         newton, m = self.newton, len(self.coordinates)
         far, near = self.recent[-2].alpha, self.recent[-1].alpha
         # Steps on sparse columns are cheap, and a long guess costs more than it saves.
-        guessing = np.inf > far > near > alpha > (0.85 * near if self.on_sparse else 0)
+        guessing = np.inf > far > near > alpha > 0.85 * near * isinstance(self.loss, SparseLogLoss)
         reach = min(math.log(alpha / near, near / far), 1) if guessing else 0
         self.models.on_fine_grid = near > alpha > 0.7 * near
         newton.solve(alpha, tol, max_iter, self.before, reach, self.models)
         self.before, self.w = self.w, newton.point.copy()
-        if m == len(self.means) * self.n_outputs:  # no others to check
+        if m == len(self.means) * self.n_outputs:  # no others to check, or to take up
             self._residuals.clear()
+            del self.recent[:-1]
         self._residuals[alpha] = self.loss.residuals.copy()
         w = self.w[:m]
         intercepts = self.w[m:] - self.shift @ w if self.fit_intercept else np.zeros(self.n_outputs)

@@ -9,7 +9,7 @@ from fastfs._core.arrays import find_in
 from fastfs._engines.descent import Quadratic
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, SparseColumns
-from fastfs._kernels.descent import GramSolver
+from fastfs._kernels.gram_solver import GramSolver
 
 LEAST_JOINING = 24  # coordinates that may join the model in one step
 # Far from the answer, a model on sparse columns gets two sweeps, for the first few steps.

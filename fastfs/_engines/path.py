@@ -25,8 +25,9 @@ class Path:
 
     def __init__(self, loss: Loss, penalty: Penalty) -> None:
         self.loss, self.penalty = loss, penalty
-        weights = np.where(loss.variances > 0, penalty.weights, np.inf).repeat(loss.n_outputs)
-        self.weights = weights
+        weights = penalty.weights.copy()
+        weights[loss.flat] = np.inf
+        self.weights = weights = weights.repeat(loss.n_outputs)
         self.free, self.usable = (weights == 0).nonzero()[0], (weights < np.inf).nonzero()[0]
         self.inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         few = len(self.usable) <= loss.least_growth
@@ -97,7 +98,7 @@ class Path:
 
     def _follow(self, alphas: Any, to_the_end: bool) -> Iterator[Solution]:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
-        lowest = np.min(alphas) if to_the_end and len(alphas) > 1 else 0
+        lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[tuple[float, bool]] = []
         while steps := steps + list(islice(coming, _BATCH - len(steps))):
@@ -113,9 +114,9 @@ class Path:
             batch = [step for step in steps if step[0] >= _BATCH_SPAN * steps[0][0]]
             batch = batch if batch[0][1] else batch[:1]
             if len(self.working) < len(self.usable):
-                if lowest:
+                if lowest and len(alphas) > 1:
                     self.loss.rounds_left = 1 + math.log(min(lowest / batch[0][0], 1), _BATCH_SPAN)
-                self._prepare_for(batch[-1][0], missed)
+                self._prepare_for(batch[-1][0], missed, lowest)
             solutions: Any = (
                 self.loss.solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK), max_iter)
                 for alpha, asked in batch
@@ -123,8 +124,8 @@ class Path:
             missed, n_good = None, len(batch)
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
                 solutions = list(solutions)
-                alphas, wanted = map(np.array, zip(*batch, strict=True))
-                n_good = self._count_good(solutions, ratio * alphas, wanted)
+                tried, wanted = map(np.array, zip(*batch, strict=True))
+                n_good = self._count_good(solutions, ratio * tried, wanted)
                 missed = solutions[n_good] if n_good < len(batch) else None
             for (_, asked), solution in zip(batch[:n_good], solutions, strict=False):
                 self.last = solution
@@ -132,10 +133,22 @@ class Path:
                     yield solution
             del steps[:n_good]
 
-    def _prepare_for(self, alpha: float, missed: Solution | None) -> None:
+    def _prepare_for(self, alpha: float, missed: Solution | None, lowest: float) -> None:
         """The strong rule says which columns may enter. After a miss, the set only grows,
         and the solver resumes from the solution that ``missed``.
         """
+        at_hand = self.loss.at_hand
+        if at_hand is not None and not missed:
+            at_hand = at_hand[self.weights[at_hand] < np.inf]
+            if len(at_hand) > len(self.working):
+                self._focus(at_hand, self.last)
+            return
+        if (
+            missed and at_hand is not None and lowest
+        ):  # let one pass bring what the rest of the path lacks
+            end = self.loss.solve(lowest, self.gap_wanted * _STONE_SLACK, self.penalty.max_iter)
+            pulls = self._pulls([missed, end])
+            self.pulls = alpha * np.maximum(pulls[0] / missed.alpha, pulls[1] / lowest)
         if missed:
             kept, bar = self.working, 0.9 * alpha
         else:

@@ -8,10 +8,10 @@ import numpy as np
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
-from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer, spread_over
+from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer
 from fastfs._engines.hessian import Hessian
-from fastfs._engines.moments import table_moments
-from fastfs._engines.working_set import MOST_GRAM, DenseColumns, SparseColumns, gather
+from fastfs._engines.moments import Moments, table_moments
+from fastfs._engines.working_set import MOST_GRAM, DenseColumns, gather
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
@@ -19,8 +19,19 @@ _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
+def whole_is_cheap(table: Table) -> bool:
+    """Whether even one alpha repays the whole Gram matrix."""
+    (n, p), X = table.shape, table.values
+    short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
+    cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
+    return cheap or table.is_lazy or is_very_tall(X)
+
+
 class Squared(Loss):
-    """Half the weighted mean of the squared residuals."""
+    """Half the weighted mean of the squared residuals.
+
+    ``known`` may hold the pooled moments of the weighted rows, with y as a last column.
+    """
 
     sweeps_suffice = True  # until one working set needs its matrix after all
 
@@ -32,30 +43,32 @@ class Squared(Loss):
         fit_intercept: bool,
         workers: Workers,
         whole: bool | None = None,
+        known: Moments | None = None,
     ) -> None:
         super().__init__(table.values, weights, fit_intercept, workers)
-        (n, p), X = table.shape, table.values
-        self.table, self.given_weights = table, weights
-        short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
-        cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
-        cheap = cheap or table.is_lazy or is_very_tall(X)
-        self.whole = cheap if whole is None else whole
+        self.table, self.given_weights, self.known = table, weights, known
+        self.whole = (known is not None or whole_is_cheap(table)) if whole is None else whole
         anchor = y[self.weights.argmax()]  # keeps a constant y's mean exact
         # A dot product would wake BLAS's threads, which then spin on the pool's cores.
         self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0
         self.y = y - self.y_mean
         self.scale = float((self.weights * self.y**2).sum())
+        self._survey()
+
+    def _survey(self) -> None:
+        """The first pass over X."""
         if self.whole:
             self.describe(*self._take_whole_matrix())
-        else:
-            found = table_moments(table, "diagonal", workers, None, weights)
-            self.describe(found.means[0], found.within)
-            if table.is_sparse and X.size * (X.size / n + 10) + 4 * p * p < _ROUNDS_COST:
-                self.least_growth = p
+            return
+        (n, p), n_cells = self.X.shape, self.X.size
+        found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
+        self.describe(found.means[0], found.within)
+        if self.table.is_sparse and n_cells * (n_cells / n + 10) + 4 * p * p < _ROUNDS_COST:
+            self.least_growth = p
 
     def _take_whole_matrix(self) -> tuple[np.ndarray, np.ndarray]:
         """Also returns the columns' means and variances."""
-        found = table_moments(
+        found = self.known or table_moments(
             self.table, "pooled", self.workers, None, self.given_weights, extra=self.y
         )
         means, products, p = found.means[0], found.within, self.table.shape[1]
@@ -85,29 +98,31 @@ class Squared(Loss):
     def hessian(self) -> Hessian:
         return Hessian(self.weights[None])
 
+    def _gram_rows(self, coordinates: np.ndarray) -> np.ndarray | None:
+        """These rows of the Gram matrix, or None if the columns themselves serve better."""
+        if not self.whole and self._whole_would_pay(len(coordinates)):
+            self._take_whole_matrix()
+            self.most_share = 0.4  # another working set would copy much of the matrix again
+        if not self.whole:
+            return None
+        return self.gram if len(coordinates) == len(self.gram) else self.gram[coordinates]
+
     def focus(
         self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
     ) -> None:
         self.coordinates, self.shift = coordinates, self.means[coordinates]
-        self.recent: list[tuple[float, np.ndarray]] = []
-        if not len(coordinates):
+        if not (m := len(coordinates)):
             return
-        if not self.whole and self._whole_would_pay(len(coordinates)):
-            self._take_whole_matrix()
-            self.most_share = 0.4  # another working set would copy much of the matrix again
-        shared = self.c[coordinates], np.full(len(coordinates), positive), penalties, self.scale
-        if self.whole:
-            H = (
-                self.gram.copy()
-                if len(coordinates) == len(self.gram)
-                else self.gram[coordinates].take(coordinates, axis=1)
-            )
+        self.rows = rows = self._gram_rows(coordinates)
+        shared = self.c[coordinates], np.full(m, positive), penalties, self.scale
+        if rows is not None:
+            H = rows.copy() if m == len(self.c) else rows.take(coordinates, axis=1)
             self.quadratic = Quadratic(H, *shared)
         else:
             self.columns, taken = gather(self.Z, coordinates)
             self.left = self.shift - taken  # the part of each mean that comes off implicitly
             if isinstance(self.columns, DenseColumns) and self.columns.suit_gram:
-                slots = np.arange(len(coordinates))
+                slots = np.arange(m)
                 H = self.hessian.last_rows(self.columns, slots, 0 * slots, 0)
                 self.quadratic = Quadratic(H, *shared)
             else:
@@ -117,39 +132,27 @@ class Squared(Loss):
                     self.weights[None],
                     self.variances[coordinates],
                     self.left,
-                    rough=self.sweeps_suffice
-                    and isinstance(self.columns, SparseColumns)
-                    and self.columns.matrix_is_dear,
+                    rough=self.sweeps_suffice and self.columns.matrix_is_dear,
                 )
-        self.quadratic.solver.start_from(spread_over(start, coordinates))
+        self.quadratic.solver.start_from(start.on(coordinates))
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         if not len(self.coordinates):
             return Solution(alpha, self.coordinates, np.empty(0), np.array([self.y_mean]), 0.0, 0)
         quadratic = self.quadratic
-        if not quadratic.by_columns:
-            if len(self.coordinates) > _GUESSED:
-                quadratic.solver.predict(alpha)
-        elif len(self.recent) == 2:
-            # The path is straight between its knots, so the last two points predict the next.
-            (far, before), (near, last) = self.recent
-            guess = last + (last - before) * min((near - alpha) / (far - near), 1)
-            quadratic.solver.start_from(np.where(guess * last > 0, guess, 0))
+        if quadratic.by_columns or len(self.coordinates) > _GUESSED:
+            quadratic.solver.predict(alpha)
         n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
         if quadratic.trial <= 0:
             self.sweeps_suffice = False
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
-        solution = Solution.of(alpha, self.coordinates, w, intercepts, quadratic.solver.gap, n_iter)
-        if quadratic.by_columns:
-            earlier = [point for point in self.recent[-1:] if point[0] > alpha]
-            self.recent = [*earlier, (alpha, w.copy())]
-        return solution
+        return Solution.of(alpha, self.coordinates, w, intercepts, quadratic.solver.gap, n_iter)
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):
             return self.c[None].repeat(len(solutions), axis=0)
-        W = np.array([spread_over(solution, self.coordinates) for solution in solutions])
-        if self.whole:
-            return self.c - W @ self.gram[self.coordinates]
+        W = np.array([solution.on(self.coordinates) for solution in solutions])
+        if self.rows is not None:
+            return self.c - W @ self.rows
         fitted = self.columns.combine(W) - (W @ self.left)[:, None]
         return self.correlate((self.y - fitted) * self.weights)

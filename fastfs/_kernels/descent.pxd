@@ -25,32 +25,17 @@ cdef class Solver:
     cdef readonly double gap
     cdef readonly long n_sweeps
     cdef double work  # multiply-adds since the last look for Ctrl-C
+    cdef double far, near  # the alphas of the last two solutions
+    cdef double[:, ::1] earlier  # w and g at the first of them
 
     cdef prepare(self, c, curvature, positive, penalties, double yy, origin)
     cdef void set_alpha(self, double alpha) noexcept nogil
     cdef double gradient(self, Py_ssize_t j) noexcept nogil
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil
     cdef void improve(self, long sweep, bint finishing) noexcept nogil
+    cdef void go_on(self, double reach) noexcept nogil
     cdef void sweep(self, bint support_only) noexcept nogil
     cdef double duality_gap(self, bint support_only) noexcept nogil
     cdef int descend(self, double tol, long max_sweeps) except -1 nogil
     cdef void begin(self, double tol) noexcept nogil
     cdef bint can_finish(self) noexcept nogil
-
-
-cdef class GramSolver(Solver):
-    cdef const double[:, ::1] H
-    cdef double[:, ::1] L  # column-major lower triangle: L[a, b] is entry (b, a)
-    cdef double[::1] rhs, step, trial, factored_l2
-    cdef Py_ssize_t[::1] order, place
-    cdef Py_ssize_t size
-    cdef double spent
-    cdef double far, near  # the alphas of the last two solutions
-    cdef double[:, ::1] earlier  # w and g at the first of them
-
-    cdef void anchor(self, Py_ssize_t j, double w, double g) noexcept nogil
-    cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil
-    cdef double diagonal(self, Py_ssize_t j) noexcept nogil
-    cdef void complete(self) noexcept nogil
-    cdef void remove(self, Py_ssize_t at) noexcept nogil
-    cdef bint refactor(self) noexcept nogil

@@ -177,6 +177,28 @@ def write_products(
 
 
 @kernel
+def add_leading_products(
+    source: Source, rows: Any, running: Running, panels: Any, lines: Any, swaps: Any, lower: Any
+) -> None:
+    """Add rows to the running sums, and their products to as many groups as ``lower`` has.
+
+    Packed column j first changes places with column ``swaps[j]``, for each j in turn.
+    """
+    p = source.X.shape[1] + (len(source.extra) > 0)
+    for top in range(0, len(rows), DEPTH):
+        some, ahead = rows[top : top + DEPTH], rows[top + DEPTH : top + 2 * DEPTH]
+        _add_chunk(source, some, running, panels)
+        for j in range(len(swaps)):
+            here, there = panels[j // WIDTH], panels[swaps[j] // WIDTH]
+            a, b = j % WIDTH, swaps[j] % WIDTH
+            for r in range(len(some)):
+                here[r, a], there[r, b] = there[r, b], here[r, a]
+        n_lines = _cache_lines(source.X, source.first, ahead, lines)
+        groups = 0, len(lower)
+        add_panel_products(panels, len(some), p, groups, lower, source.X, lines[:n_lines])
+
+
+@kernel
 def settle(running: Running, means: Any, offsets: Any, squares: Any) -> float:
     """Write the means, and their offsets from the shifts times the root of the weight.
 

@@ -10,7 +10,8 @@ import numpy as np
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs
 
-from fastfs._kernels.descent cimport HISTORY, GramSolver, Solver, Tally, cancelling_mix, tally
+from fastfs._kernels.descent cimport HISTORY, Solver, Tally, cancelling_mix, tally
+from fastfs._kernels.gram_solver cimport GramSolver
 from fastfs._kernels.log_loss cimport LogLoss
 
 cdef enum:

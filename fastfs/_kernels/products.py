@@ -99,7 +99,8 @@ def add_panel_products(
     The bytes of X at the offsets ``ahead`` are fetched meanwhile, so that no time goes on waiting.
     """
     lanes = panels.shape[2]
-    fetched, each = 0, len(ahead) * 2 * GROUP * lanes * _TILE_ROWS // (p * p) + 1
+    wide = min((groups[1] - groups[0]) * GROUP * lanes, p)
+    fetched, each = 0, len(ahead) * 2 * GROUP * lanes * _TILE_ROWS // (wide * (2 * p - wide)) + 1
     for j in range(groups[0] * GROUP * lanes, min(groups[1] * GROUP * lanes, p), GROUP * lanes):
         strip = products[j // (GROUP * lanes) % len(products)]
         for i in range(j, p, _TILE_ROWS):

@@ -1,6 +1,7 @@
 """What the linear models share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ class Penalised(LinearModel):
 
     def _fit_alpha(self: Any, X: Any, y: Any, sample_weight: Any) -> None:
         problem = self._problem(self._start_fit(X, 1), y, sample_weight, self.l1_ratio)
-        path = problem.path()
+        path = problem.path(lambda _: self.alpha)
         if self.warm_start and np.size(getattr(self, "coef_", ())) == len(path.weights):
             path.warm_start(np.ravel(self.coef_.T).astype(np.float64), self.alpha)
         self._store(problem, path, path.solve_at(self.alpha))
@@ -113,11 +114,13 @@ class Penalised(LinearModel):
         """Returns the errors, as (alphas, folds), or with a list of l1 ratios one such for each."""
         table, several = self._start_fit(X), np.ndim(self.l1_ratio) > 0
         ratios = list(self.l1_ratio) if several else [self.l1_ratio]
-        trials, folds = [], None
         for ratio in ratios:
             RULES["l1_ratio"].check("l1_ratio", ratio)
-            problem = self._problem(table, y, sample_weight, ratio)
-            folds = folds or make_folds(self.cv, problem.target, groups)
+        problem = self._problem(table, y, sample_weight, 1.0)
+        folds = make_folds(self.cv, problem.target, groups)
+        trials, problem = [], problem.with_folds(folds)
+        for ratio in ratios:
+            problem = replace(problem, penalty=replace(problem.penalty, l1_ratio=ratio))
             path = problem.path()
             eps = self.eps or (1e-3 if several else None)  # several grids must be equally long
             trials.append((problem, path, *problem.cross_validate(path, self.alphas, eps, folds)))

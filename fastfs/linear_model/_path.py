@@ -79,7 +79,7 @@ def lasso_path(
     problem = Problem(
         table, target, read_weights(sample_weight, n), fit_intercept, penalty, Workers(n_jobs)
     )
-    path = problem.path()
+    path = problem.path(lambda path: problem.grid(path, alphas, eps)[-1])
     grid, K = problem.grid(path, alphas, eps), path.loss.n_outputs
     require_memory(8 * p * K * len(grid), "The coefficients", "Ask for fewer alphas.")
     coefs, solutions = np.zeros((len(grid), p * K), table.float_dtype), []

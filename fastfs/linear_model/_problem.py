@@ -1,6 +1,7 @@
 """A penalised problem as users state it: its options, its grid of alphas and its validation."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from fastfs._core.table import Table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Penalty, Solution
+from fastfs._engines.fold_moments import FoldMoments
+from fastfs._engines.forecast import forecast
+from fastfs._engines.gram_rows import SquaredByRows
 from fastfs._engines.logistic import Logistic
 from fastfs._engines.path import Path
 from fastfs._engines.squared import Squared
@@ -57,19 +61,43 @@ class Problem:
     fit_intercept: bool
     penalty: Penalty
     workers: Workers
+    standardise: bool = False  # weigh each penalty by its column's spread, which spares a copy of X
+    fold_moments: FoldMoments | None = None
 
-    def loss(self, weights: np.ndarray | None) -> Loss:
-        kind = Logistic if self.target.n_classes else Squared
-        return kind(
-            self.table,
-            self.target.values,
-            weights,
-            self.fit_intercept,
-            Workers(self.workers.n_jobs),
-        )
+    def with_folds(self, folds: Any) -> Problem:
+        """The same problem, ready to be validated on these folds."""
+        if self.target.n_classes:
+            return self
+        found = FoldMoments.of(self.table, self.target.values, self.weights, folds, self.workers)
+        return replace(self, fold_moments=found)
 
-    def path(self) -> Path:
-        return Path(self.loss(self.weights), self.penalty)
+    def loss(self, train: np.ndarray | None = None) -> Loss:
+        weights = self.weights
+        if train is not None:  # test rows get no weight, which spares a copy of X
+            counts = np.bincount(train, minlength=self.table.shape[0])
+            weights = counts * (1.0 if weights is None else weights)
+        if self.target.n_classes:
+            return Logistic(*self._data(weights))
+        known = self.fold_moments.over(train) if self.fold_moments else None
+        return Squared(*self._data(weights), known=known)
+
+    def _data(self, weights: Any) -> tuple[Table, np.ndarray, Any, bool, Workers]:
+        quiet = Workers(self.workers.n_jobs)
+        return self.table, self.target.values, weights, self.fit_intercept, quiet
+
+    def _penalty_of(self, loss: Loss) -> Penalty:
+        if not self.standardise:
+            return self.penalty
+        spreads = np.sqrt(loss.variances)
+        return replace(self.penalty, weights=np.where(spreads > 0, spreads, np.inf))
+
+    def path(self, lowest_of: Callable[[Path], float] | None = None, count: float = np.inf) -> Path:
+        """Knowing where it will end, at an alpha or a count of columns, can spare much work."""
+        data, likely = self._data(self.weights), None
+        if lowest_of and not self.target.n_classes:
+            likely = forecast(*data[:-1], self._penalty_of, lowest_of, count)
+        loss = SquaredByRows(*data, likely) if likely else self.loss()
+        return Path(loss, self._penalty_of(loss))
 
     def grid(self, path: Path, alphas: Any, eps: float | None) -> np.ndarray:
         """The given alphas, or so many from the least that keeps every weight at zero."""
@@ -83,7 +111,10 @@ class Problem:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The grid and its errors. Left open on tall data, it goes on while the error falls."""
         grid = self.grid(path, alphas, eps)
-        errors, step = self.fold_errors(grid, folds), grid[-1] / (grid[max(len(grid) - 2, 0)] or 1)
+        errors, step = (
+            self.fold_errors(path.penalty, grid, folds),
+            grid[-1] / (grid[max(len(grid) - 2, 0)] or 1),
+        )
         open_ended = (
             eps is None and np.ndim(alphas) == 0 and self.table.shape[0] >= self.table.shape[1]
         )
@@ -96,43 +127,25 @@ class Problem:
             ):
                 break
             more = grid[-1] * step ** np.arange(1, max(int(np.log(0.05) / np.log(step)), 1) + 1)
-            grid, errors = np.append(grid, more), np.vstack([errors, self.fold_errors(more, folds)])
+            grid = np.append(grid, more)
+            errors = np.vstack([errors, self.fold_errors(path.penalty, more, folds)])
         return grid, errors
 
-    def fold_errors(self, alphas: np.ndarray, folds: Any) -> np.ndarray:
+    def fold_errors(self, penalty: Penalty, alphas: np.ndarray, folds: Any) -> np.ndarray:
         """The mean squared error or log loss on each fold's test rows, as (alphas, folds)."""
         n, y = self.table.shape[0], self.target.values
         weights = np.ones(n) if self.weights is None else self.weights
 
         def validate(fold: Any) -> tuple[np.ndarray, list[Solution], float]:
             train, test = fold
-            # Test rows get no weight, which spares a copy of X.
-            path = Path(self.loss(weights * np.bincount(train, minlength=n)), self.penalty)
+            path = Path(self.loss(train), penalty)
             solutions = []
             for solution in path.follow(alphas):
                 solutions.append(solution)
                 if self.workers.stopping():
                     break
-            K = path.loss.n_outputs
-            columns, outputs = np.divmod(np.concatenate([s.coordinates for s in solutions]), K)
-            used, rows = np.unique(columns, return_inverse=True)
-            places = np.arange(len(solutions)).repeat([len(s.values) for s in solutions])
-            W = np.zeros((len(used), len(solutions), K))
-            W[rows, places, outputs] = np.concatenate([s.values for s in solutions])
-            X = self.table.values
-            X_test = (
-                X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]
-            )
-            scores = (X_test @ W.reshape(len(used), len(solutions) * K)).reshape(len(test), -1, K)
-            scores += [solution.intercepts for solution in solutions]
-            if not self.target.n_classes:
-                errors = (scores[..., 0] - y[test, None]) ** 2
-            elif K == 1:
-                errors = -special.log_expit(scores[..., 0] * (2 * y[test, None] - 1))
-            else:
-                errors = -special.log_softmax(scores, axis=2)[np.arange(len(test)), :, y[test]]
             worst = max(solutions, key=lambda solution: solution.gap)
-            return weights[test] @ errors / weights[test].sum(), [worst], path.gap_wanted
+            return self._errors(solutions, test, weights[test]), [worst], path.gap_wanted
 
         if self.target.n_classes:  # no alpha can predict a class that the fold never saw
             seen = [
@@ -155,6 +168,30 @@ class Problem:
         for _, solutions, gap_wanted in results:
             warn_unless_converged(solutions, gap_wanted)
         return np.column_stack([errors for errors, *_ in results])
+
+    def _errors(
+        self, solutions: list[Solution], test: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        X, y = self.table.values, self.target.values[test]
+        intercepts = np.array([solution.intercepts for solution in solutions])
+        K = intercepts.shape[1]
+        columns, outputs = np.divmod(np.concatenate([s.coordinates for s in solutions]), K)
+        used, rows = np.unique(columns, return_inverse=True)
+        places = np.arange(len(solutions)).repeat([len(s.values) for s in solutions])
+        W = np.zeros((len(used), len(solutions), K))
+        W[rows, places, outputs] = np.concatenate([s.values for s in solutions])
+        if self.fold_moments:
+            return self.fold_moments.errors(test, used, W[..., 0], intercepts[:, 0])
+        X = X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]
+        scores = (X @ W.reshape(len(used), len(solutions) * K)).reshape(len(test), -1, K)
+        scores += intercepts
+        if not self.target.n_classes:
+            errors = (scores[..., 0] - y[:, None]) ** 2
+        elif K == 1:
+            errors = -special.log_expit(scores[..., 0] * (2 * y[:, None] - 1))
+        else:
+            errors = -special.log_softmax(scores, axis=2)[np.arange(len(test)), :, y]
+        return weights @ errors / weights.sum()
 
 
 def choose_alpha(errors: np.ndarray, rule: str) -> int:

@@ -1,6 +1,5 @@
 """Selection by the LASSO, in one step."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -103,19 +102,18 @@ class LassoSelector(ScoringSelector):
         values, columns = with_indicators(table, target, every_level=True)
         owners = np.empty(values.shape[1], np.intp)
         owners[columns.members] = np.arange(p).repeat(columns.sizes)
+        penalty = Penalty(np.empty(0), tol=self.tol, max_iter=self.max_iter)
         problem = Problem(
-            read_table(values), target, None, True, Penalty(np.empty(0)), self._workers
+            read_table(values), target, None, True, penalty, self._workers, standardise=True
         )
-        loss = problem.loss(None)
-        # Weighing each penalty by its column's spread is standardising, without touching X.
-        spreads = np.sqrt(loss.variances)
-        problem = replace(
-            problem,
-            penalty=Penalty(
-                np.where(spreads > 0, spreads, np.inf), tol=self.tol, max_iter=self.max_iter
-            ),
-        )
-        path = Path(loss, problem.penalty)
+        lowest = _LOWEST[target.task]
+        if count is None:
+            splits = folds.make_folds(self.cv, target, groups)
+            problem = problem.with_folds(splits)
+            path = problem.path()
+        else:
+            path = problem.path(lambda path: lowest * path.alpha_max, count)
+        loss, spreads = path.loss, path.penalty.weights
 
         def importances(solution: Solution) -> np.ndarray:
             places = solution.coordinates // loss.n_outputs
@@ -129,12 +127,11 @@ class LassoSelector(ScoringSelector):
             return int(np.count_nonzero(importances(solution)))
 
         if count is None:
-            splits = folds.make_folds(self.cv, target, groups)
             self.alphas_, self.loss_path_ = problem.cross_validate(path, 50, None, splits)
             solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:
-                solution = _reach(path, count, _LOWEST[target.task], n_columns, advance)
+                solution = _reach(path, count, lowest, n_columns, advance)
         warn_unless_converged([solution], path.gap_wanted)
         scores = importances(solution)
         n_used = int(np.count_nonzero(scores))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from fastfs._kernels.descent import GramSolver
+from fastfs._kernels.gram_solver import GramSolver
 from fastfs._kernels.log_loss import DenseLogLoss
 from fastfs._kernels.newton import Newton
 from hypothesis import given

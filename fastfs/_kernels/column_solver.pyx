@@ -1,0 +1,109 @@
+"""Coordinate descent on sparse columns, with Anderson's extrapolation."""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+
+from fastfs._kernels.descent cimport HISTORY, Solver, cancelling_mix
+
+cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
+
+
+cdef struct Row:
+    double fitted, h
+
+
+cdef class ColumnSolver(Solver):
+    """H = X' diag(h) X - means means' - (coupling between classes), from sparse columns.
+
+    Coordinate j has the CSC column j, and acts on class ``classes[j]``. ``h`` and the fitted
+    changes are (classes, n). With ``shares``, the softmax's probabilities, classes are coupled.
+    """
+
+    cdef const Py_ssize_t[::1] starts, classes
+    cdef const int[::1] rows
+    cdef const double[::1] values, means
+    cdef const double[:, ::1] shares
+    cdef double[:, :, ::1] by_row  # h beside the fitted change, so that one cache line serves both
+    cdef double[:, ::1] history
+    cdef double[::1] mixed
+    cdef double mean_fitted, tol, last_gain
+    cdef bint coupled
+
+    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, penalties, double yy, origin):
+        self.prepare(c, curvature, positive, penalties, yy, origin)
+        self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
+        self.coupled, self.shares = shares is not None, h if shares is None else shares
+        by_row = np.zeros((*h.shape, 2))
+        by_row[:, :, 1] = h
+        self.by_row, self.mixed, self.history = by_row, np.zeros(h.shape[1] * self.coupled), np.empty((HISTORY + 1, self.m))
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef const Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
+        cdef double total = 0
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * (state[self.rows[e]].fitted - state[self.rows[e]].h * self.mixed[self.rows[e]])
+        else:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * state[self.rows[e]].fitted
+        self.work += 2 * (self.starts[j + 1] - self.starts[j])
+        return self.c[j] - total + self.means[j] * self.mean_fitted
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
+        for e in range(self.starts[j], self.starts[j + 1]):
+            state[self.rows[e]].fitted += step * self.values[e] * state[self.rows[e]].h
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]
+        self.mean_fitted += step * self.means[j]
+
+    cdef void begin(self, double tol) noexcept nogil:
+        self.tol, self.last_gain = tol, INFINITY
+
+    cdef void jump(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t a, j
+        for a in range(self.k):
+            j = self.support[a]
+            self.move(j, self.history[row, a] - self.w[j])
+            self.w[j] = self.history[row, a]
+
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
+        """Sweep the support alone, then try the mix of those sweeps whose changes cancel best."""
+        cdef double products[HISTORY * HISTORY]
+        cdef double mix[HISTORY]
+        cdef double total, before, value
+        cdef Py_ssize_t a, s, t
+        cdef int rounds
+        before, self.last_gain = self.last_gain, self.gain
+        if self.gain < QUICK * before:
+            return
+        for rounds in range(min(sweep, 4)):
+            for t in range(HISTORY + 1):
+                if t:
+                    self.sweep(True)
+                for a in range(self.k):
+                    self.history[t, a] = self.w[self.support[a]]
+            if self.duality_gap(True) <= 0.3 * self.tol:
+                return
+            before = self.primal
+            for t in range(HISTORY):
+                for s in range(t + 1):
+                    total = 0
+                    for a in range(self.k):
+                        total += (self.history[t + 1, a] - self.history[t, a]) * (self.history[s + 1, a] - self.history[s, a]) * self.curvature[self.support[a]]
+                    products[s * HISTORY + t] = total
+            if not cancelling_mix(products, HISTORY, mix):
+                return
+            for a in range(self.k):
+                value = 0
+                for t in range(HISTORY):
+                    value += mix[t] * self.history[t + 1, a]
+                self.history[0, a] = value if value * self.history[HISTORY, a] > 0 else 0
+            self.jump(0)
+            self.duality_gap(True)
+            if not self.primal <= before:
+                self.jump(HISTORY)
