@@ -129,6 +129,7 @@ class Loss(ABC):
     whole = False  # every column stays in the working set, so there is nothing to check
     at_hand: np.ndarray | None = None  # if set, only other coordinates cost a pass over X
     rounds_left = 1.0  # working sets that the path expects yet, with the next one
+    outlook = 0.0  # the share of coordinates that seem set to be in use at the path's end
     widest_step = 0.15  # larger drops in alpha get stepping stones
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
@@ -156,6 +157,10 @@ class Loss(ABC):
         if len(self.flat):
             products[:, self.flat] = 0  # a large constant leaves rounding behind
         return products
+
+    def wants_outlook(self) -> bool:
+        """Whether ``outlook`` is worth one more solve on this working set."""
+        return False
 
     def start_is_hopeless(self) -> bool:
         """Whether the start just given to ``focus`` would cost more than one from zero."""

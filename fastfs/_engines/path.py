@@ -18,6 +18,7 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
 _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
+_GLIMPSE_SLACK = 1e3
 
 
 class Path:
@@ -125,7 +126,13 @@ class Path:
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
                 solutions = list(solutions)
                 tried, wanted = map(np.array, zip(*batch, strict=True))
-                n_good = self._count_good(solutions, ratio * tried, wanted)
+                ahead = lowest < tried[-1] and lowest and self.loss.wants_outlook()
+                pulls = self._pulls([*solutions, self._glimpse(lowest)] if ahead else solutions)
+                if ahead:
+                    self.loss.outlook = int((pulls[-1] > 0.99 * ratio * lowest).sum()) / len(
+                        self.usable
+                    )
+                n_good = self._count_good(pulls[: len(batch)], ratio * tried, wanted)
                 missed = solutions[n_good] if n_good < len(batch) else None
             for (_, asked), solution in zip(batch[:n_good], solutions, strict=False):
                 self.last = solution
@@ -146,8 +153,7 @@ class Path:
         if (
             missed and at_hand is not None and lowest
         ):  # let one pass bring what the rest of the path lacks
-            end = self.loss.solve(lowest, self.gap_wanted * _STONE_SLACK, self.penalty.max_iter)
-            pulls = self._pulls([missed, end])
+            pulls = self._pulls([missed, self._glimpse(lowest)])
             self.pulls = alpha * np.maximum(pulls[0] / missed.alpha, pulls[1] / lowest)
         if missed:
             kept, bar = self.working, 0.9 * alpha
@@ -159,14 +165,17 @@ class Path:
             self._choose(kept, self.pulls, bar * self.penalty.l1_ratio), missed or self.last
         )
 
-    def _count_good(self, solutions: list[Solution], bars: np.ndarray, wanted: np.ndarray) -> int:
+    def _glimpse(self, alpha: float) -> Solution:
+        """A loose solution further on. The solver must be given a new start afterwards."""
+        return self.loss.solve(alpha, self.gap_wanted * _GLIMPSE_SLACK, self.penalty.max_iter)
+
+    def _count_good(self, pulls: np.ndarray, bars: np.ndarray, wanted: np.ndarray) -> int:
         """How many solutions hold for all the columns, up to the first that does not."""
-        pulls = self._pulls(solutions)
         self.pulls = pulls[-1].copy()
         pulls[:, self.working] = 0
         over = (bars * (1 + 1e-9) < pulls.T).ravel().nonzero()[0] % len(bars)
         if not len(wrong := over[wanted[over]]):
-            return len(solutions)
+            return len(bars)
         n_good = int(wrong.min())
         to_last = bars[-1] / bars[n_good:, None] if bars[-1] else 1  # puts them on one scale
         self.pulls = functools.reduce(np.maximum, pulls[n_good:] * to_last)

@@ -16,6 +16,7 @@ from fastfs._engines.working_set import MOST_GRAM, DenseColumns, gather
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
+_MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
@@ -78,6 +79,14 @@ class Squared(Loss):
         self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
         return means[:p], variances
 
+    def wants_outlook(self) -> bool:
+        cheap = 0 < len(self.coordinates) <= _GUESSED and self.rows is None
+        return cheap and self._whole_fits() and not self.table.is_sparse
+
+    def _whole_fits(self) -> bool:
+        p = self.X.shape[1]
+        return p * p < self.X.size and p <= MOST_GRAM
+
     def _whole_would_pay(self, m: int) -> bool:
         """Whether it costs less than the working sets to come, of which the first has m columns."""
         (n, p), n_cells = self.X.shape, self.X.size
@@ -87,7 +96,9 @@ class Squared(Loss):
             each = 3 + share * (20 + share * in_row)
         else:
             whole, each = 1.5 + in_row / 80, 0.7 + share * (3 + share * in_row / 80)
-        return p * p < n_cells and p <= MOST_GRAM and self.rounds_left * each > whole
+        return self._whole_fits() and (
+            self.rounds_left * each > whole or self.outlook > _MOST_ENTER
+        )
 
     @cached_property
     def c(self) -> np.ndarray:
@@ -102,7 +113,8 @@ class Squared(Loss):
         """These rows of the Gram matrix, or None if the columns themselves serve better."""
         if not self.whole and self._whole_would_pay(len(coordinates)):
             self._take_whole_matrix()
-            self.most_share = 0.4  # another working set would copy much of the matrix again
+            # Another working set would copy much of the matrix again.
+            self.most_share = 0 if self.outlook > _MOST_ENTER else 0.4
         if not self.whole:
             return None
         return self.gram if len(coordinates) == len(self.gram) else self.gram[coordinates]

@@ -15,3 +15,4 @@ cdef class GramSolver(Solver):
     cdef void complete(self) noexcept nogil
     cdef void remove(self, Py_ssize_t at) noexcept nogil
     cdef bint refactor(self) noexcept nogil
+    cdef void take_trial(self) noexcept nogil

@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport hypot, sqrt
 from libc.string cimport memcpy, memmove
-from scipy.linalg.cython_blas cimport daxpy, drot, dsyrk, dtrsm, dtrsv
+from scipy.linalg.cython_blas cimport daxpy, drot, dsymv, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
 from fastfs._kernels.descent cimport Solver
@@ -155,6 +155,23 @@ cdef class GramSolver(Solver):
             self.order[a], self.place[self.support[a]] = self.support[a], a
         return not failed
 
+    cdef void take_trial(self) noexcept nogil:
+        """Move the support to the trial point. If that is most of H, one triangle is less to read."""
+        cdef Py_ssize_t a, j
+        cdef int m = self.m, one = 1
+        cdef double unit = 1, minus = -1
+        cdef bint at_once = self.k > max(0.6 * m, EXACT_SUPPORT)
+        if at_once:
+            self.step[:] = 0
+        for a in range(self.k):
+            j = self.support[a]
+            self.step[j], self.w[j] = self.trial[j] - self.w[j], self.trial[j]
+            if not at_once:
+                self.move(j, self.step[j])
+        if at_once:
+            dsymv("L", &m, &minus, <double*>&self.H[0, 0], &m, &self.step[0], &one, &unit, &self.g[0], &one)
+            self.work += m * m
+
     cdef void improve(self, long sweep, bint finishing) noexcept nogil:
         cdef Py_ssize_t a, j, blocking, n_changes = self.size - self.k
         cdef double k = self.k, share, price
@@ -198,8 +215,5 @@ cdef class GramSolver(Solver):
                 break
             self.trial[self.order[blocking]] = 0
             self.remove(blocking)
-        for a in range(self.k):
-            j = self.support[a]
-            self.move(j, self.trial[j] - self.w[j])
-            self.w[j] = self.trial[j]
+        self.take_trial()
         self.entering_only = self.size > EXACT_SUPPORT and sweep % 4 != 0  # a full one mends rounding
