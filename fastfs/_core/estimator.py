@@ -55,15 +55,18 @@ class Estimator(BaseEstimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # Every clone asks for it several times, which would cost more than a small fit.
-        if "__init__" in vars(cls):
-            cls.__init__.__signature__ = inspect.signature(cls.__init__)  # type: ignore[attr-defined,misc]
         if cls.__doc__:
             shared = inspect.cleandoc(cls._shared_doc)
             cls.__doc__ = inspect.cleandoc(cls.__doc__).replace("$shared", shared)
         for name in cls._by_row:
             if hasattr(cls, name) and not hasattr(getattr(cls, name), "keeps_dask_lazy"):
                 setattr(cls, name, _keep_dask_lazy(name, getattr(cls, name)))
+
+    @classmethod
+    @functools.cache
+    def _get_param_names(cls) -> list[str]:
+        """Every clone asks several times, which would cost more than a small fit."""
+        return super()._get_param_names()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

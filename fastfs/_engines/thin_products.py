@@ -27,8 +27,8 @@ class Factor:
         (p, k), lanes = V.shape, REGISTER_BYTES // np.dtype(dtype).itemsize
         width = k + -k % lanes
         width += 2 * lanes * (width % (16 * lanes) == 0)  # or its rows would share sets too
-        self.padded, self.plus = aligned((p, width), dtype), plus
-        self.padded[:, :k] = V
+        self.padded, self.plus = aligned((p, width), dtype, zeroed=False), plus
+        self.padded[:, :k], self.padded[:, k:] = V, 0
         self.panel = 3 * lanes * (_PANEL_BYTES // (3 * REGISTER_BYTES * min(p or 1, _DEPTH)))
 
     def write(self, X: np.ndarray, centre: Any, rows: slice, out: np.ndarray) -> float:

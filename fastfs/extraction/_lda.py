@@ -187,7 +187,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         with np.errstate(divide="ignore"):
             offsets = np.log(priors) - 0.5 * np.einsum("cj,jc->c", found.means - mean, solved)
         binary, self._mild = len(classes) == 2, found.mild and self.n_pca is None
-        self._weights = np.diff(solved) if binary else solved
+        self._weights = np.diff(solved) if binary else np.ascontiguousarray(solved)
         self._offsets = np.diff(offsets) if binary else offsets
         return self
 
