@@ -14,7 +14,7 @@ from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
 
 POOL_COLUMNS = 1024  # beyond, threads share one p x p sum, as one each would cost too much
-_CACHED_COLUMNS, _FEW_ROWS = 200, 80
+CACHED_COLUMNS, _FEW_ROWS = 200, 80
 _STRIP_CELLS = 1 << 19
 _TASK_COST = 2e6  # nanoseconds
 _NO_CHUNKS = np.empty((1, 0, 0, 0))
@@ -31,7 +31,7 @@ def outer_products(kind: str, rows: np.ndarray) -> np.ndarray:
 
 def _are_few(n: int, p: int) -> bool:
     """Whether writing the p x p products of n rows is most of the work."""
-    return p > _CACHED_COLUMNS and n <= min(_FEW_ROWS, p / 8)
+    return p > CACHED_COLUMNS and n <= min(_FEW_ROWS, p / 8)
 
 
 def _gram_of_few(parts: list[np.ndarray], workers: Workers) -> np.ndarray:
@@ -90,7 +90,7 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
         )
 
     # Threads share the classes if there are many, and else each matrix.
-    if p <= _CACHED_COLUMNS or (
+    if p <= CACHED_COLUMNS or (
         p <= POOL_COLUMNS and (len(out) > 3 or not workers.would_share(0.01 * len(codes) * p * p))
     ):
         workers.run(write, spans(len(out), len(out) * _TASK_COST / cost), cost)

@@ -131,6 +131,7 @@ class Loss(ABC):
     rounds_left = 1.0  # working sets that the path expects yet, with the next one
     outlook = 0.0  # the share of coordinates that seem set to be in use at the path's end
     widest_step = 0.15  # larger drops in alpha get stepping stones
+    crowd = np.inf  # a larger support nears the count of rows, and is solved in short steps
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
 

@@ -12,11 +12,17 @@ from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.table import Table, read_table
 from fastfs._core.threads import Workers, even_spans, spans
-from fastfs._engines.block_moments import POOL_COLUMNS, block_moments, outer_products
+from fastfs._engines.block_moments import (
+    CACHED_COLUMNS,
+    POOL_COLUMNS,
+    block_moments,
+    outer_products,
+)
 from fastfs._engines.sparse_moments import sparse_products, sparse_variances
 from fastfs._kernels.moments import Source, column_sums
 
 _TASK_CELLS, _TASK_ROWS = 3 << 19, 1 << 16
+_HALVED_COST = 6e5  # nanoseconds
 _NO_COLUMN = np.empty(0)
 
 
@@ -185,13 +191,17 @@ def moments(
     least = max(2 * p, min(20 * p, n / 8 if pooled else n)) * n_matrices or 8 * n_classes
     if is_sparse:  # a task's rows are made dense
         least = min(least, (1 << 24) // p + 256)
-    tasks = even_spans(n, max(min(_TASK_CELLS // p, _TASK_ROWS), least))
+    cost = n * p * (0.5 + 0.01 * p * (n_matrices > 0))
+    height = max(min(_TASK_CELLS // p, _TASK_ROWS), least)
+    if kind == "pooled" and p <= CACHED_COLUMNS and cost > _HALVED_COST and n > 8 * n_classes:
+        height = min(height, n // 2 + 1)  # threads cannot share so narrow a matrix
+    tasks = even_spans(n, height)
     if len(tasks) == 1 and not workers.verbose:
         return one_part(tasks[0])
     (workers if pooled else Workers(1, workers.verbose)).run(
         one_part,
         tasks,
-        n * p * (0.5 + 0.01 * p * (n_matrices > 0)),
+        cost,
         fold=lambda part: whole[0].absorb(part) if whole else whole.append(part),
         blas=len(tasks) > 1,
         label="rows",

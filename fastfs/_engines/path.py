@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,13 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
 _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
 _GLIMPSE_SLACK = 1e3
+_SHORT_STEP = 0.75
+
+
+class _Step(NamedTuple):
+    alpha: float
+    exact: bool = False  # solved in full, and checked against all the columns
+    asked: bool = False
 
 
 class Path:
@@ -76,18 +83,27 @@ class Path:
             candidates = candidates[(-pulls[candidates]).argpartition(room)[:room]]
         return np.sort(np.concatenate([kept, candidates]))
 
-    def _with_stones(self, alphas: Any, previous: float) -> Iterator[tuple[float, bool]]:
-        """Each alpha, and whether it was asked for."""
+    def _with_stones(self, alphas: Any, previous: float) -> Iterator[_Step]:
         for alpha in np.asarray(alphas, float).tolist():
             lowest = max(alpha, 1e-7 * self.alpha_max)
             if self.penalty.l1_ratio and alpha and lowest < self.loss.widest_step * previous:
                 count = math.ceil(math.log(lowest / previous, self.loss.widest_step))
                 ratio = (lowest / previous) ** (1 / count)
-                yield from ((previous * ratio**step, False) for step in range(1, count))
+                yield from (_Step(previous * ratio**step) for step in range(1, count))
             if not self._takes_all and 0 < alpha < _BATCH_SPAN * previous:
-                yield alpha, False  # a loose solution shows which columns matter
-            yield alpha, True
+                yield _Step(alpha)  # a loose solution shows which columns matter
+            yield _Step(alpha, True, True)
             previous = min(alpha, previous)
+
+    def _shortened(self, steps: list[_Step], n_used: int) -> list[_Step]:
+        """In a crowd, a long step lets in far more columns than can stay."""
+        here = self.last.alpha
+        if n_used <= self.loss.crowd or here < 1e-7 * self.alpha_max:
+            return steps
+        exact = [step for step in steps if step.exact]
+        if not (self.penalty.l1_ratio and exact and 0 < exact[0].alpha < _BATCH_SPAN * here):
+            return steps
+        return [_Step(here * _SHORT_STEP, True), _Step(here * _SHORT_STEP**2, True), *exact]
 
     def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
@@ -101,31 +117,34 @@ class Path:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         coming = self._with_stones(alphas, self.last.alpha)
-        steps: list[tuple[float, bool]] = []
-        while steps := steps + list(islice(coming, _BATCH - len(steps))):
+        steps: list[_Step] = []
+        while steps := steps + list(islice(coming, max(_BATCH - len(steps), 0))):
             if (
                 ratio
                 and self.last.values is self.first.values
-                and steps[0][0] * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
+                and steps[0].alpha * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
             ):
-                alpha, asked = steps.pop(0)  # nothing has entered yet
+                alpha, _, asked = steps.pop(0)  # nothing has entered yet
                 if asked:
                     yield self.first._replace(alpha=alpha)
                 continue
-            batch = [step for step in steps if step[0] >= _BATCH_SPAN * steps[0][0]]
-            batch = batch if batch[0][1] else batch[:1]
+            steps = self._shortened(steps, len((missed or self.last).values))
+            batch = [step for step in steps if step.alpha >= _BATCH_SPAN * steps[0].alpha]
+            batch = batch if batch[0].exact else batch[:1]
             if len(self.working) < len(self.usable):
                 if lowest and len(alphas) > 1:
-                    self.loss.rounds_left = 1 + math.log(min(lowest / batch[0][0], 1), _BATCH_SPAN)
-                self._prepare_for(batch[-1][0], missed, lowest)
+                    self.loss.rounds_left = 1 + math.log(
+                        min(lowest / batch[0].alpha, 1), _BATCH_SPAN
+                    )
+                self._prepare_for(batch[-1].alpha, missed, lowest)
             solutions: Any = (
-                self.loss.solve(alpha, self.gap_wanted * (1 if asked else _STONE_SLACK), max_iter)
-                for alpha, asked in batch
+                self.loss.solve(alpha, self.gap_wanted * (1 if exact else _STONE_SLACK), max_iter)
+                for alpha, exact, _ in batch
             )
             missed, n_good = None, len(batch)
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
                 solutions = list(solutions)
-                tried, wanted = map(np.array, zip(*batch, strict=True))
+                tried, wanted, _ = map(np.array, zip(*batch, strict=True))
                 ahead = lowest < tried[-1] and lowest and self.loss.wants_outlook()
                 pulls = self._pulls([*solutions, self._glimpse(lowest)] if ahead else solutions)
                 if ahead:
@@ -134,9 +153,9 @@ class Path:
                     )
                 n_good = self._count_good(pulls[: len(batch)], ratio * tried, wanted)
                 missed = solutions[n_good] if n_good < len(batch) else None
-            for (_, asked), solution in zip(batch[:n_good], solutions, strict=False):
+            for step, solution in zip(batch[:n_good], solutions, strict=False):
                 self.last = solution
-                if asked:
+                if step.asked:
                     yield solution
             del steps[:n_good]
 

@@ -16,6 +16,7 @@ from fastfs._engines.working_set import MOST_GRAM, DenseColumns, gather
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
+_TIGHT = 2e-4  # a gap at which the support is all but final
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
@@ -54,6 +55,8 @@ class Squared(Loss):
         self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0
         self.y = y - self.y_mean
         self.scale = float((self.weights * self.y**2).sum())
+        if table.shape[0] < table.shape[1] and not table.is_sparse:
+            self.crowd = max(table.shape[0] / 8, 48)
         self._survey()
 
     def _survey(self) -> None:
@@ -81,7 +84,7 @@ class Squared(Loss):
 
     def wants_outlook(self) -> bool:
         cheap = 0 < len(self.coordinates) <= _GUESSED and self.rows is None
-        return cheap and self._whole_fits() and not self.table.is_sparse
+        return cheap and not self.outlook and self._whole_fits() and not self.table.is_sparse
 
     def _whole_fits(self) -> bool:
         p = self.X.shape[1]
@@ -122,7 +125,7 @@ class Squared(Loss):
     def focus(
         self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
     ) -> None:
-        self.coordinates, self.shift = coordinates, self.means[coordinates]
+        self.coordinates, self.shift, self.last = coordinates, self.means[coordinates], start
         if not (m := len(coordinates)):
             return
         self.rows = rows = self._gram_rows(coordinates)
@@ -153,12 +156,15 @@ class Squared(Loss):
             return Solution(alpha, self.coordinates, np.empty(0), np.array([self.y_mean]), 0.0, 0)
         quadratic = self.quadratic
         if quadratic.by_columns or len(self.coordinates) > _GUESSED:
-            quadratic.solver.predict(alpha)
+            tight = max(tol, self.last.gap) <= _TIGHT * self.scale
+            quadratic.solver.predict(alpha, tight and self.last.alpha > alpha)
         n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
         if quadratic.trial <= 0:
             self.sweeps_suffice = False
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
-        return Solution.of(alpha, self.coordinates, w, intercepts, quadratic.solver.gap, n_iter)
+        gap = quadratic.solver.gap
+        self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)
+        return self.last
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):

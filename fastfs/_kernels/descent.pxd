@@ -33,7 +33,8 @@ cdef class Solver:
     cdef double gradient(self, Py_ssize_t j) noexcept nogil
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil
     cdef void improve(self, long sweep, bint finishing) noexcept nogil
-    cdef void go_on(self, double reach) noexcept nogil
+    cdef bint go_on(self, double reach) noexcept nogil
+    cdef void settle(self) noexcept nogil
     cdef void sweep(self, bint support_only) noexcept nogil
     cdef double duality_gap(self, bint support_only) noexcept nogil
     cdef int descend(self, double tol, long max_sweeps) except -1 nogil

@@ -142,17 +142,24 @@ cdef class Solver:
                     self.move(j, w[j] - self.w[j])
                     self.w[j] = w[j]
 
-    def predict(self, double alpha):
-        """Start from the line through the last two solutions: a path is straight between knots."""
+    def predict(self, double alpha, bint solved):
+        """Start from the line through the last two solutions: a path is straight between knots.
+
+        ``solved`` says that w is the solution at a larger alpha.
+        """
         cdef double reach = 0
         if self.far > self.near > alpha:
             reach = min((self.near - alpha) / (self.far - self.near), 1)
         self.far, self.near = self.near, alpha
         with nogil:
             self.set_alpha(alpha)
-            self.go_on(reach)
+            if not (self.go_on(reach) and reach > 0) and solved:
+                self.settle()
 
-    cdef void go_on(self, double reach) noexcept nogil:
+    cdef void settle(self) noexcept nogil:
+        """Take the support to the new alpha before any sweep, which would let too many in."""
+
+    cdef bint go_on(self, double reach) noexcept nogil:
         """Add ``reach`` times the step from the ``earlier`` solution, but stop each weight at zero."""
         cdef Py_ssize_t j
         cdef double guess
@@ -163,6 +170,7 @@ cdef class Solver:
             if guess != self.w[j]:
                 self.move(j, guess - self.w[j])
                 self.w[j] = guess
+        return True
 
     def sweep_only(self, double alpha, int count):
         """A few sweeps, which give no certificate."""

@@ -16,3 +16,5 @@ cdef class GramSolver(Solver):
     cdef void remove(self, Py_ssize_t at) noexcept nogil
     cdef bint refactor(self) noexcept nogil
     cdef void take_trial(self) noexcept nogil
+    cdef double changes(self) noexcept nogil
+    cdef void step_exactly(self) noexcept nogil

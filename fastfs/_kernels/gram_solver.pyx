@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from libc.math cimport hypot, sqrt
+from libc.math cimport INFINITY, hypot, sqrt
 from libc.string cimport memcpy, memmove
 from scipy.linalg.cython_blas cimport daxpy, drot, dsymv, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
@@ -24,7 +24,7 @@ cdef class GramSolver(Solver):
         self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
         self.order, self.place = np.full((2, self.m), -1, np.intp)
 
-    cdef void go_on(self, double reach) noexcept nogil:
+    cdef bint go_on(self, double reach) noexcept nogil:
         """The gradient moves along a line too, so only weights that reach zero cost a row of H.
 
         That makes it cheap to undo a step that raises the objective.
@@ -45,6 +45,18 @@ cdef class GramSolver(Solver):
         self.duality_gap(False)
         if not self.primal <= before:
             self.w[:], self.g[:] = self.earlier[0], self.earlier[1]
+            return False
+        return True
+
+    cdef void settle(self) noexcept nogil:
+        cdef Py_ssize_t j
+        self.k = 0
+        for j in range(self.m):
+            self.support[self.k] = j
+            self.k += self.w[j] != 0
+        if self.k > EXACT_SUPPORT // 2:
+            self.step_exactly()
+            self.entering_only = True
 
     def take_factor(self, GramSolver other, const Py_ssize_t[::1] staying):
         """Use up the factor of a solver whose coordinates ``staying`` are the first ones here."""
@@ -172,23 +184,32 @@ cdef class GramSolver(Solver):
             dsymv("L", &m, &minus, <double*>&self.H[0, 0], &m, &self.step[0], &one, &unit, &self.g[0], &one)
             self.work += m * m
 
-    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
-        cdef Py_ssize_t a, j, blocking, n_changes = self.size - self.k
-        cdef double k = self.k, share, price
-        cdef bint stale = False
+    cdef double changes(self) noexcept nogil:
+        """The rows that the factor must gain or lose, or infinity if it is better made anew."""
+        cdef Py_ssize_t a, j, count = self.size - self.k
         for a in range(self.k):
             j = self.support[a]
-            n_changes += 2 * (self.place[j] < 0)
-            stale |= self.place[j] >= 0 and self.factored_l2[j] != self.l2[j]
-        stale |= n_changes > k / 12 + 4
+            count += 2 * (self.place[j] < 0)
+            if self.place[j] >= 0 and self.factored_l2[j] != self.l2[j]:
+                return INFINITY
+        return INFINITY if count > self.k / 12.0 + 4 else count
+
+    cdef void improve(self, long sweep, bint finishing) noexcept nogil:
         # Sweeps go on until they have cost as much as the exact step would.
-        price = k * k * (k / 24 if stale else n_changes / 6.0)
+        cdef double k = self.k, n_changes = self.changes()
+        cdef double price = k * k * (k / 24 if n_changes == INFINITY else n_changes / 6)
         self.spent += k * self.m
         self.entering_only = False
         if self.k == 0 or (self.k > EXACT_SUPPORT and self.spent < price / 4):
             return
+        self.step_exactly()
+        self.entering_only = self.size > EXACT_SUPPORT and sweep % 4 != 0  # a full one mends rounding
+
+    cdef void step_exactly(self) noexcept nogil:
+        cdef Py_ssize_t a, j, blocking
+        cdef double share
         self.spent = 0
-        if not (stale and self.refactor()):
+        if not (self.changes() == INFINITY and self.refactor()):
             for a in range(self.size - 1, -1, -1):
                 if self.w[self.order[a]] == 0:
                     self.remove(a)
@@ -216,4 +237,3 @@ cdef class GramSolver(Solver):
             self.trial[self.order[blocking]] = 0
             self.remove(blocking)
         self.take_trial()
-        self.entering_only = self.size > EXACT_SUPPORT and sweep % 4 != 0  # a full one mends rounding
