@@ -2,6 +2,8 @@
 
 import ctypes
 import math
+from collections.abc import Sequence
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,15 @@ def add_to_rows(A: np.ndarray, row: Any) -> np.ndarray:
     A[:folded].reshape(-1, fold * len(row))[...] += row[None].repeat(fold, axis=0).ravel()
     A[folded:] += row
     return A
+
+
+class Totals(list[Any]):
+    """Running sums of several things. Callers look for overflow afterwards."""
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def add(self, parts: Sequence[Any]) -> None:
+        """The first parts are used up."""
+        self[:] = map(iadd, self, parts, strict=True) if self else parts
 
 
 def pad_columns(cells: np.ndarray, multiple: int) -> np.ndarray:

@@ -10,6 +10,7 @@ from fastfs._core.table import Table, take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.thin_products import is_thin, thin_product
+from fastfs._engines.wide_products import wide_product
 from fastfs._kernels.filling import rescale, rescale_sparse, spread
 from fastfs._kernels.simd import WIDTH
 
@@ -23,20 +24,18 @@ def fill_rows(
     dtype: Any,
     fill: Callable[[slice, np.ndarray], Any],
     workers: Workers,
-    depth: int = 0,
 ) -> np.ndarray:
-    """Call ``fill(rows, out[rows])``. Each cell is a BLAS product of ``depth`` terms, if any."""
+    """Call ``fill(rows, out[rows])``."""
     out = np.empty(shape, dtype)
-    # A product packs its other factor again for each block, so its blocks cannot be too low.
-    blocks = spans(len(out), max(_BLOCK_BYTES // (shape[1] * out.itemsize), min(8 * depth, 256)))
+    blocks = spans(len(out), _BLOCK_BYTES // (shape[1] * out.itemsize))
 
     def run(some: slice) -> None:
         for rows in blocks[some]:
             fill(rows, out[rows])
 
-    cost = out.nbytes * (0.04 + 0.003 * depth) + out.size / 5
+    cost = out.nbytes * 0.04 + out.size / 5
     tasks = spans(len(blocks), min(_TASK_BLOCKS, (len(blocks) + 1) // 2))
-    workers.run(run, tasks, cost, blas=depth > 0 and len(tasks) > 1)
+    workers.run(run, tasks, cost)
     return out
 
 
@@ -44,13 +43,7 @@ def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Work
     """``Z @ rows + mean``, in Z's dtype."""
     if is_thin(len(Z), min(rows.shape)) and len(Z) * len(mean) > _SMALL_CELLS:
         return thin_product(Z, None, rows, mean, Z.dtype, workers)[0]
-    rows, mean = np.asarray(rows, Z.dtype), mean.astype(Z.dtype)
-
-    def fill(some: slice, out: np.ndarray) -> None:
-        np.matmul(Z[some], rows, out=out)
-        out += mean
-
-    return fill_rows((len(Z), len(mean)), Z.dtype, fill, workers, len(rows))
+    return wide_product(Z, rows, mean, workers)[0]
 
 
 def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which columns of a tall table will enter a path, as a sample of its rows suggests."""
+"""Which columns of a tall table will enter a path, as a first look suggests."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,9 @@ from fastfs._engines.gram_rows import PASS, WHOLE, Forecast
 from fastfs._engines.path import Path
 from fastfs._engines.squared import Squared, whole_is_cheap
 
-_LEAST_ROWS, _LEAST_WORK = 32_000, 3e9  # on less, the sample would not repay its own path
+_LEAST_WORK = 5e8  # n p²; with less, the whole matrix is as quick
+_LEAST_ROWS, _SAMPLED_WORK = 32_000, 3e9  # on less, a sample would not repay its own path
+_NEAR = 0.7  # without one, a column is expected if its pull from zero is this share of alpha
 _RUN = 72  # rows that are sampled together, so that each cache line is used whole
 _MOST_COLUMNS = 128  # with more, a working set checked by its residuals is as quick
 _STRAYS = 2  # columns that may enter the sample's path by chance
@@ -27,15 +29,25 @@ def forecast(
     y: np.ndarray,
     weights: Any,
     fit_intercept: bool,
+    workers: Workers,
     penalty_of: Callable[[Loss], Penalty],
     lowest_of: Callable[[Path], float],
     count: float = np.inf,
+    one_alpha: bool = False,
 ) -> Forecast | None:
     """None unless few will enter, down to the lowest alpha or until there are ``count``."""
     X, (n, p) = table.values, table.shape
     most = 0.8 * (WHOLE * p - 2 * PASS)
-    if not isinstance(X, np.ndarray) or n < _LEAST_ROWS or n * p * p < _LEAST_WORK or most < 16:
+    if not isinstance(X, np.ndarray) or n * p * p < _LEAST_WORK or most < 16:
         return None
+    if n < _LEAST_ROWS or n * p * p < _SAMPLED_WORK:
+        if not (one_alpha and whole_is_cheap(table)):
+            return None
+        loss = Squared(table, y, weights, fit_intercept, workers, whole=False)
+        path = Path(loss, penalty_of(loss))
+        pulled = path.pulls >= _NEAR * path.penalty.l1_ratio * lowest_of(path)
+        columns = np.union1d(pulled.nonzero()[0], path.free)
+        return Forecast(columns, loss.means) if len(columns) <= most else None
     if not whole_is_cheap(table):
         most = min(most, _MOST_COLUMNS)
     starts = np.linspace(0, n - _RUN, min(max(n // 48, 1024), 20_000) // _RUN).astype(np.intp)

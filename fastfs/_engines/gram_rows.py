@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.arrays import pad_columns, read_only
+from fastfs._core.arrays import Totals, pad_columns, read_only
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, even_spans
 from fastfs._engines.moments import table_moments
@@ -22,7 +22,7 @@ _TASK_CELLS = 1 << 21
 
 
 class Forecast(NamedTuple):
-    """What a sample of the rows says. It affects the time taken, and not the answer."""
+    """What a first look at the table says. It affects the time taken, and not the answer."""
 
     columns: np.ndarray  # those that are likely to enter
     centre: np.ndarray  # near the means, and exactly a constant column's value
@@ -109,15 +109,10 @@ def _products_about(
         add_leading_products(source, places, running, panels, lines, swaps, lower)
         return running.sums[0, :p], lower
 
-    sums, lower = np.zeros(p), layout.blank_groups(n_groups)
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def fold(part: tuple[np.ndarray, np.ndarray]) -> None:
-        np.add(sums, part[0], out=sums)
-        np.add(lower, part[1], out=lower)
-
-    tasks = even_spans(len(X), max(_TASK_CELLS // p, 8 * DEPTH))
-    workers.run(one_part, tasks, X.size * (PASS + k) / 25, fold=fold)
+    totals = Totals()
+    tasks = even_spans(len(X), min(max(_TASK_CELLS // p, 8 * DEPTH), len(X) // 2 + 1))
+    workers.run(one_part, tasks, X.size * (PASS + k) / 25, fold=totals.add)
+    sums, lower = totals
     leading = lower.transpose(0, 2, 1).reshape(-1, lower.shape[1])[:k, :p]
     leading[:, :k] = np.triu(leading[:, :k]) + np.triu(leading[:, :k], 1).T
     return sums, leading.take(order.argsort(), axis=1)

@@ -7,14 +7,14 @@ import numpy as np
 
 from fastfs._core.arrays import add_to_rows
 from fastfs._core.table import Table, surely_finite
-from fastfs._core.threads import Workers, even_spans, serial_blas
+from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred, has_long_rows, suits_thin_product
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.thin_products import thin_product
+from fastfs._engines.wide_products import wide_product
 
 _FEW = 8  # directions, with which reading X takes longer than float64 sums
 LEAST_STABLE = 1e-5  # of the total variance; a direction with less cancels 3 digits of float32's 7
-_BAND_CELLS, _LEAST_BAND = 1 << 18, 512  # BLAS packs the directions anew for each band of rows
 _SMALL_CELLS = 1 << 15
 
 
@@ -43,11 +43,11 @@ def project(
             if not finite:
                 table.require_finite()
             return out
-        elif mild and X.dtype == dtype and k > _FEW and len(X) > 2 * _LEAST_BAND:
-            if (out := _by_bands(X, directions.astype(dtype), shift, workers)) is None:
+        elif mild and X.dtype == dtype and min(k, len(X) // 8) > _FEW and X.size > _SMALL_CELLS:
+            out, finite = wide_product(X, directions, shift, workers)
+            if not finite:
                 table.require_finite()
-            else:
-                return out
+            return out
     if mild:
         out = _uncentred(X, directions, shift, dtype, workers)
     elif not mean.any():  # nothing to take off, but the sums may cancel, and so need float64
@@ -67,18 +67,6 @@ def _in_float32(X: np.ndarray, mean: Any, V: np.ndarray, plus: Any, workers: Wor
     shift = plus - _image(mean - centre, V)
     out, finite = thin_product(X, centre, V, shift, np.float32, workers, single=True)
     return out if finite else None
-
-
-def _by_bands(X: np.ndarray, V: np.ndarray, shift: Any, workers: Workers) -> Any:
-    """``X @ V + shift``, each band shifted and checked in the cache. None unless it is finite."""
-    out = np.empty((len(X), V.shape[1]), X.dtype)
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def multiply(rows: slice) -> bool:
-        return surely_finite(add_to_rows(np.matmul(X[rows], V, out=out[rows]), shift))
-
-    bands = even_spans(len(X), max(_BAND_CELLS // V.shape[1], _LEAST_BAND))
-    return out if all(workers.map(multiply, bands, X.size * V.shape[1] / 30, blas=True)) else None
 
 
 def _image(mean: np.ndarray, directions: np.ndarray) -> np.ndarray:

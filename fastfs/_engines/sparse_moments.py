@@ -1,11 +1,11 @@
 """The weights, means and squares of ``Moments``, from a sparse table's stored cells alone."""
 
-from operator import iadd
 from typing import Any
 
 import numpy as np
 
 from fastfs._core.limits import SquaresOverflow, require_memory
+from fastfs._core.arrays import Totals
 from fastfs._core.threads import Workers, even_spans
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.compressed_rows import CompressedRows
@@ -56,18 +56,14 @@ def sparse_products(
         return None
     arrays, weights = CompressedRows(X).arrays, np.ones(n) if weights is None else np.array(weights)
     tasks = even_spans(n, n / min(cost / (3e5 + 20 * shape[0] * p * p), 2 + cost / 1e7) + 1)
-    totals: list[np.ndarray] = []
+    totals = Totals()
 
     def add_up(rows: slice) -> list[np.ndarray]:
         part = [np.zeros(shape), np.zeros((n_classes, p))]
         add_row_products(arrays, rows.start, rows.stop, codes, weights, extra, *part)
         return part
 
-    def fold(part: list[np.ndarray]) -> None:
-        with np.errstate(invalid="ignore", over="ignore"):  # each thread has its own state
-            totals[:] = map(iadd, totals, part, strict=True) if totals else part
-
-    workers.run(add_up, tasks, cost, fold=fold, label="rows")
+    workers.run(add_up, tasks, cost, fold=totals.add, label="rows")
     halves, sums = totals
     with np.errstate(invalid="ignore", over="ignore"):
         class_weights = np.bincount(codes, weights, n_classes)

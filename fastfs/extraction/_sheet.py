@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastfs._core.arrays import Totals
 from fastfs._core.threads import spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.points import squared_norms
@@ -66,7 +66,7 @@ class Sheet:
 
     def expectations(self, Z: Centred) -> tuple[np.ndarray, np.ndarray, float]:
         """For responsibilities R: ``(R @ basis).T @ Z``, R's column sums, and the sum of logs."""
-        totals: list[Any] = []
+        totals = Totals()
 
         def add_up(found: Posteriors) -> tuple[Any, ...]:
             rows, coordinates, odds, sums, logs = found
@@ -79,9 +79,6 @@ class Sheet:
             both = odds.T @ (coordinates / sums[:, None])
             return both[:, :-1], both[:, -1], logs.sum()
 
-        def fold(part: tuple[Any, ...]) -> None:
-            totals[:] = map(iadd, totals, part, strict=True) if totals else part
-
-        self.over_posteriors(Z, add_up, fold)
+        self.over_posteriors(Z, add_up, totals.add)
         sums, masses, logs = totals
         return sums if self.reduced else self.basis.T @ sums, masses, logs

@@ -105,7 +105,7 @@ class Penalised(LinearModel):
 
     def _fit_alpha(self: Any, X: Any, y: Any, sample_weight: Any) -> None:
         problem = self._problem(self._start_fit(X, 1), y, sample_weight, self.l1_ratio)
-        path = problem.path(lambda _: self.alpha)
+        path = problem.path(lambda _: self.alpha, one_alpha=True)
         if self.warm_start and np.size(getattr(self, "coef_", ())) == len(path.weights):
             path.warm_start(np.ravel(self.coef_.T).astype(np.float64), self.alpha)
         self._store(problem, path, path.solve_at(self.alpha))

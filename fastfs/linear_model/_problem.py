@@ -91,11 +91,11 @@ class Problem:
         spreads = np.sqrt(loss.variances)
         return replace(self.penalty, weights=np.where(spreads > 0, spreads, np.inf))
 
-    def path(self, lowest_of: Callable[[Path], float] | None = None, count: float = np.inf) -> Path:
-        """Knowing where it will end, at an alpha or a count of columns, can spare much work."""
+    def path(self, lowest_of: Callable[[Path], float] | None = None, **hints: Any) -> Path:
+        """Knowing where it will end can spare much work. The ``hints`` are for ``forecast``."""
         data, likely = self._data(self.weights), None
         if lowest_of and not self.target.n_classes:
-            likely = forecast(*data[:-1], self._penalty_of, lowest_of, count)
+            likely = forecast(*data, self._penalty_of, lowest_of, **hints)
         loss = SquaredByRows(*data, likely) if likely else self.loss()
         return Path(loss, self._penalty_of(loss))
 

@@ -112,7 +112,7 @@ class LassoSelector(ScoringSelector):
             problem = problem.with_folds(splits)
             path = problem.path()
         else:
-            path = problem.path(lambda path: lowest * path.alpha_max, count)
+            path = problem.path(lambda path: lowest * path.alpha_max, count=count)
         loss, spreads = path.loss, path.penalty.weights
 
         def importances(solution: Solution) -> np.ndarray:

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastfs._core.threads import Workers
 from fastfs._engines.thin_products import thin_product
+from fastfs._engines.wide_products import wide_product
 from tests.engines.test_products import LAYOUTS, SEEDS, near
 
 SHAPES = st.one_of(
@@ -43,3 +44,14 @@ def test_no_thread_spills_into_the_rows_of_another(k, rng):
     alone, shared = (thin_product(X, None, V, 1, np.float64, Workers(n))[0] for n in (1, 4))
     assert_array_equal(alone, shared)
     assert_allclose(shared, X @ V + 1, atol=1e-13)
+
+
+@pytest.mark.parametrize("shape", [(70, 9, 33), (2501, 40, 431), (431, 40, 2501)])
+def test_a_wide_product_in_bands_of_rows_or_columns(shape, rng):
+    n, p, k = shape
+    X, V, plus = rng.normal(size=(n, p)), rng.normal(size=(p, k)), rng.normal(size=k)
+    out, finite = wide_product(X, V, plus, Workers())
+    assert finite
+    assert_allclose(out, X @ V + plus, atol=1e-12)
+    X[-1, 3] = np.nan
+    assert not wide_product(X, V, plus, Workers())[1]

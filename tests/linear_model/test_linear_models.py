@@ -411,3 +411,12 @@ def test_paths_to_large_supports_reach_their_gaps(shape, order):
     ]
     assert_allclose(path.dual_gaps, gaps, atol=1e-9)
     assert max(gaps) <= 1e-6 * y.var()
+
+
+@pytest.mark.parametrize("share", [1e-2, 1e-4])
+def test_one_alpha_whose_support_nears_the_count_of_rows(share):
+    X, y, _ = problem(5, 200, 1500)
+    alpha = share * lasso_path(X, y, 1).alphas[0]
+    model = Lasso(alpha).fit(X, y)
+    assert np.count_nonzero(model.coef_) > 100
+    assert gap_of(X, y, model.coef_, model.intercept_, alpha) <= 1e-6 * y.var()

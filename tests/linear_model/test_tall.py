@@ -64,6 +64,7 @@ def tall():
         lambda X, y: lasso_path(X, y, 20, eps=0.01).coefs,
         lambda X, y: Lasso(0.03).fit(X, y, np.arange(len(y)) % 3).predict(X[:50]),
         lambda X, y: Lasso(0.5, warm_start=True).fit(X, y).set_params(alpha=0.03).fit(X, y).coef_,
+        lambda X, y: Lasso(0.3).fit(X[:9000], y[:9000]).predict(X[:50]),
         lambda X, y: LassoSelector(8).fit(X * np.arange(1, 278), y).feature_importances_,
     ],
 )
@@ -73,7 +74,7 @@ def test_a_forecast_spares_the_whole_matrix_and_changes_nothing(fit, tall, monke
     found = fit(*tall)
     assert isinstance(losses[-1], SquaredByRows)
     assert len(losses[-1].at_hand) < 80
-    monkeypatch.setattr(_problem, "forecast", lambda *_: None)
+    monkeypatch.setattr(_problem, "forecast", lambda *_, **hints: None)
     assert_allclose(found, fit(*tall), atol=1e-9)
 
 
