@@ -64,9 +64,9 @@ class Estimator(BaseEstimator):
 
     @classmethod
     @functools.cache
-    def _get_param_names(cls) -> list[str]:
+    def _get_param_names(cls) -> tuple[str, ...]:
         """Every clone asks several times, which would cost more than a small fit."""
-        return super()._get_param_names()
+        return tuple(super()._get_param_names())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from fastfs._core.threads import Workers
 from fastfs._engines.moments import Moments, table_moments
 
 _MOST_FOLDS, _MOST_COLUMNS = 20, 2000
+_LEAST_KEPT = 1e-8  # of a sum's terms, which leaves it half its digits
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,14 @@ class FoldMoments:
 
     def errors(
         self, test: np.ndarray, used: np.ndarray, W: np.ndarray, intercepts: np.ndarray
-    ) -> np.ndarray:
-        """The mean squared error on a fold's test rows. W has a model in each column."""
+    ) -> np.ndarray | None:
+        """The mean squared error on a fold's test rows. W has a model in each column.
+
+        None for a fit so close that the products keep too few digits of its error.
+        """
         parts, code, kept = self.parts, self.codes[test[0]], np.append(used, -1)
         V = np.vstack([W, np.full(W.shape[1], -1.0)])
-        spread = (parts.squares[code, kept][:, kept] @ V * V).sum(axis=0).clip(0)
-        return spread / parts.weights[code] + (parts.means[code, kept] @ V + intercepts) ** 2
+        products = parts.squares[code, kept][:, kept] / parts.weights[code]
+        errors = (products @ V * V).sum(axis=0) + (parts.means[code, kept] @ V + intercepts) ** 2
+        terms = np.sqrt(abs(products.diagonal())) @ abs(V)
+        return errors if (errors >= _LEAST_KEPT * terms**2).all() else None

@@ -22,9 +22,9 @@ _TASK_CELLS = 1 << 21
 
 
 class Forecast(NamedTuple):
-    """What a first look at the table says. It affects the time taken, and not the answer."""
+    """What a first look at the table says."""
 
-    columns: np.ndarray  # those that are likely to enter
+    columns: np.ndarray  # those likely to enter; a wrong guess costs only time
     centre: np.ndarray  # near the means, and exactly a constant column's value
 
 

@@ -144,14 +144,7 @@ class Path:
             missed, n_good = None, len(batch)
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
                 solutions = list(solutions)
-                tried, wanted, _ = map(np.array, zip(*batch, strict=True))
-                ahead = lowest < tried[-1] and lowest and self.loss.wants_outlook()
-                pulls = self._pulls([*solutions, self._glimpse(lowest)] if ahead else solutions)
-                if ahead:
-                    self.loss.outlook = int((pulls[-1] > 0.99 * ratio * lowest).sum()) / len(
-                        self.usable
-                    )
-                n_good = self._count_good(pulls[: len(batch)], ratio * tried, wanted)
+                n_good = self._check(solutions, batch, lowest)
                 missed = solutions[n_good] if n_good < len(batch) else None
             for step, solution in zip(batch[:n_good], solutions, strict=False):
                 self.last = solution
@@ -185,8 +178,18 @@ class Path:
         )
 
     def _glimpse(self, alpha: float) -> Solution:
-        """A loose solution further on. The solver must be given a new start afterwards."""
+        """A loose solution further on, from which the next solve would have to come back."""
         return self.loss.solve(alpha, self.gap_wanted * _GLIMPSE_SLACK, self.penalty.max_iter)
+
+    def _check(self, solutions: list[Solution], batch: list[_Step], lowest: float) -> int:
+        """As ``_count_good``. The same product may give the loss its outlook."""
+        ratio, (alphas, wanted, _) = self.penalty.l1_ratio, map(np.array, zip(*batch, strict=True))
+        if 0 < lowest < alphas[-1] and self.loss.wants_outlook():
+            pulls = self._pulls([*solutions, self._glimpse(lowest)])
+            self.loss.outlook = float((pulls[-1, self.usable] > 0.99 * ratio * lowest).mean())
+        else:
+            pulls = self._pulls(solutions)
+        return self._count_good(pulls[: len(batch)], ratio * alphas, wanted)
 
     def _count_good(self, pulls: np.ndarray, bars: np.ndarray, wanted: np.ndarray) -> int:
         """How many solutions hold for all the columns, up to the first that does not."""

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.arrays import Totals
+from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.threads import Workers, even_spans
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.compressed_rows import CompressedRows

@@ -91,11 +91,16 @@ class Problem:
         spreads = np.sqrt(loss.variances)
         return replace(self.penalty, weights=np.where(spreads > 0, spreads, np.inf))
 
-    def path(self, lowest_of: Callable[[Path], float] | None = None, **hints: Any) -> Path:
-        """Knowing where it will end can spare much work. The ``hints`` are for ``forecast``."""
+    def path(
+        self,
+        lowest_of: Callable[[Path], float] | None = None,
+        count: float = np.inf,
+        one_alpha: bool = False,
+    ) -> Path:
+        """Knowing where it will end (at an alpha, or a count of columns) can spare much work."""
         data, likely = self._data(self.weights), None
         if lowest_of and not self.target.n_classes:
-            likely = forecast(*data, self._penalty_of, lowest_of, **hints)
+            likely = forecast(*data, self._penalty_of, lowest_of, count, one_alpha)
         loss = SquaredByRows(*data, likely) if likely else self.loss()
         return Path(loss, self._penalty_of(loss))
 
@@ -181,7 +186,9 @@ class Problem:
         W = np.zeros((len(used), len(solutions), K))
         W[rows, places, outputs] = np.concatenate([s.values for s in solutions])
         if self.fold_moments:
-            return self.fold_moments.errors(test, used, W[..., 0], intercepts[:, 0])
+            errors = self.fold_moments.errors(test, used, W[..., 0], intercepts[:, 0])
+            if errors is not None:
+                return errors
         X = X[test[:, None], used] if isinstance(X, np.ndarray) else take_columns(X, used)[test]
         scores = (X @ W.reshape(len(used), len(solutions) * K)).reshape(len(test), -1, K)
         scores += intercepts

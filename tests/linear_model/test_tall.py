@@ -74,7 +74,7 @@ def test_a_forecast_spares_the_whole_matrix_and_changes_nothing(fit, tall, monke
     found = fit(*tall)
     assert isinstance(losses[-1], SquaredByRows)
     assert len(losses[-1].at_hand) < 80
-    monkeypatch.setattr(_problem, "forecast", lambda *_, **hints: None)
+    monkeypatch.setattr(_problem, "forecast", lambda *_: None)
     assert_allclose(found, fit(*tall), atol=1e-9)
 
 
@@ -116,3 +116,11 @@ def test_fold_errors_equal_those_of_separate_fits(cv, at_once, intercept, form, 
         squares = (X[test] @ path.coefs + path.intercepts - y[test, None]) ** 2
         assert_allclose(errors, np.average(squares, axis=0, weights=weights[test]), rtol=1e-9)
     assert_allclose(model.coef_, Lasso(model.alpha_, **options).fit(X, y, weights).coef_, atol=1e-9)
+
+
+def test_fold_errors_keep_their_digits_when_the_fit_is_nearly_exact(rng, monkeypatch):
+    X, y = sparse_signal(rng, 600, 12)
+    y, model = y + 1e8 * X[:, 0], LassoCV(penalty_weights=np.arange(12) > 0)
+    found = model.fit(X, y).mse_path_
+    monkeypatch.setattr(_problem.FoldMoments, "of", lambda *_: None)  # errors from the residuals
+    assert_allclose(found, model.fit(X, y).mse_path_, rtol=1e-5)
