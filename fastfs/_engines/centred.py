@@ -1,4 +1,4 @@
-"""Products with a centred table that is never formed whole."""
+"""Products with a centred table that is formed whole only if it fits in the cache."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -58,6 +58,10 @@ class Centred:
     @cached_property
     def by_column(self) -> CompressedRows:
         return CompressedRows(self.csc)
+
+    @cached_property
+    def _whole(self) -> np.ndarray:
+        return self.block(_ALL, _ALL)
 
     def block(self, rows: slice, columns: Any, dtype: Any = np.float64) -> np.ndarray:
         """Some of Z, as a dense array."""
@@ -160,7 +164,7 @@ class Centred:
                 out = self.by_column.times(U, self.workers) - self.centres.T @ (members @ U)
             return out if self.scale is None else out * self.scale[:, None]
         if self.X.size <= _CACHED_CELLS:
-            return (U.T @ self.block(_ALL, _ALL)).T
+            return (U.T @ self._whole).T
         raw = self.mild and self.X.dtype == np.float64
         if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and n <= p:
             return self._combine_long_rows(U)

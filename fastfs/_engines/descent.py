@@ -182,6 +182,14 @@ class Loss(ABC):
         """Minus the loss's gradient for all coordinates, at solutions on the working set."""
 
 
+def stacked(solutions: list[Solution], coordinates: np.ndarray) -> np.ndarray:
+    """A row of weights for each solution. The rising coordinates hold all that are in use."""
+    W = np.zeros((len(solutions), len(coordinates)))
+    for w, solution in zip(W, solutions, strict=True):
+        w[coordinates.searchsorted(solution.coordinates)] = solution.values
+    return W
+
+
 def plus_outer(H: np.ndarray, v: np.ndarray, factor: float) -> np.ndarray:
     """H + factor v v' for a symmetric H, which it uses up."""
     with serial_blas() if len(H) > 64 else nullcontext():  # its threads would spin on for long

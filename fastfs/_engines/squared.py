@@ -8,7 +8,7 @@ import numpy as np
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
-from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer
+from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer, stacked
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.working_set import MOST_GRAM, DenseColumns, gather
@@ -169,7 +169,7 @@ class Squared(Loss):
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):
             return self.c[None].repeat(len(solutions), axis=0)
-        W = np.array([solution.on(self.coordinates) for solution in solutions])
+        W = stacked(solutions, self.coordinates)
         if self.rows is not None:
             return self.c - W @ self.rows
         fitted = self.columns.combine(W) - (W @ self.left)[:, None]

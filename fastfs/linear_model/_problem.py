@@ -13,7 +13,7 @@ from fastfs._core.params import FLAG, FRACTION, LIST, NONE, integer, is_integer,
 from fastfs._core.table import Table, take_columns
 from fastfs._core.target import Target
 from fastfs._core.threads import Workers
-from fastfs._engines.descent import Loss, Penalty, Solution
+from fastfs._engines.descent import Loss, Penalty, Solution, stacked
 from fastfs._engines.fold_moments import FoldMoments
 from fastfs._engines.forecast import forecast
 from fastfs._engines.gram_rows import SquaredByRows
@@ -180,11 +180,9 @@ class Problem:
         X, y = self.table.values, self.target.values[test]
         intercepts = np.array([solution.intercepts for solution in solutions])
         K = intercepts.shape[1]
-        columns, outputs = np.divmod(np.concatenate([s.coordinates for s in solutions]), K)
-        used, rows = np.unique(columns, return_inverse=True)
-        places = np.arange(len(solutions)).repeat([len(s.values) for s in solutions])
-        W = np.zeros((len(used), len(solutions), K))
-        W[rows, places, outputs] = np.concatenate([s.values for s in solutions])
+        used = np.unique(np.concatenate([solution.coordinates for solution in solutions]) // K)
+        W = stacked(solutions, (K * used[:, None] + np.arange(K)).ravel())
+        W = W.reshape(len(solutions), len(used), K).transpose(1, 0, 2)
         if self.fold_moments:
             errors = self.fold_moments.errors(test, used, W[..., 0], intercepts[:, 0])
             if errors is not None:

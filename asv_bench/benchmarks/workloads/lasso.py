@@ -51,10 +51,10 @@ def text(name):
     return sparse.csc_matrix(np.log1p(X)), y - y.mean()
 
 
-def with_grid(data, count, logistic=False):
+def with_grid(data, count, logistic=False, eps=0.01):
     X, y = data()
     pull = abs(X.T @ (y - 0.5 * logistic)).max() / len(y)
-    return X, y, pull * np.geomspace(1, 0.01, count)
+    return X, y, pull * np.geomspace(1, eps, count)
 
 
 def squared_gaps(coefs, X, y, alphas):
@@ -95,11 +95,11 @@ def by_sklearn(X, y, alphas):
     return linear_model.lasso_path(X, y, alphas=alphas, tol=1e-6, max_iter=100_000)[1]
 
 
-def path(label, data, peer_name, peer, target=None, loss="squared"):
+def path(label, data, peer_name, peer, target=None, loss="squared", eps=0.01):
     gaps, logistic = (squared_gaps, False) if loss == "squared" else (logistic_gaps, True)
     return Workload(
         f"{'logistic ' * logistic}LASSO path, {label}",
-        partial(with_grid, data, 50 if logistic else 100, logistic),
+        partial(with_grid, data, 50 if logistic else 100, logistic, eps),
         lambda X, y, alphas: fastfs.lasso_path(X, y, alphas, loss=loss, fit_intercept=False).coefs,
         lambda *answer: -np.log10(max(gaps(*answer).max(), 1e-16)),
         peer_name,
@@ -202,6 +202,14 @@ WORKLOADS = [
     path("10,000 x 50,000, sparse", SPARSE, "celer", by_celer, 3),
     path("1,301 x 7,003", partial(correlated, 1301, 7003), "celer", by_celer),
     path("6,001 x 1,103", partial(correlated, 6001, 1103), "scikit-learn", by_sklearn),
+    path("60,001 x 901", partial(correlated, 60_001, 901), "scikit-learn", by_sklearn),
+    path(
+        "7,001 x 1,303, to 0.1%",
+        partial(correlated, 7001, 1303),
+        "scikit-learn",
+        by_sklearn,
+        eps=1e-3,
+    ),
     path("200,003 x 211, sparse", partial(scattered, 200_003, 211, 0.05), "celer", by_celer),
     path("Prostate_GE", GENES, "celer", by_celer),
     path("BASEHOCK, sparse", TEXT, "celer", by_celer),
@@ -251,6 +259,12 @@ WORKLOADS = [
     ),
     same_class("Ridge", "100,000 x 300", TALL, 1e-8),
     same_class("Ridge", "100,000 x 300, C order, float32", TALL_32, 1e-4),
+    same_class(
+        "Ridge",
+        "30,011 x 769, C order, float32",
+        partial(correlated, 30_011, 769, "C", np.float32),
+        1e-4,
+    ),
     same_class("Ridge", "200,003 x 10,007, sparse", LONG_SPARSE, 1e-6, tol=1e-9),
     same_class("Ridge", "Prostate_GE", GENES, 1e-8),
     same_class("Ridge", "500 x 20,000", WIDE, 1e-8),
