@@ -162,9 +162,8 @@ class Path:
             if len(at_hand) > len(self.working):
                 self._focus(at_hand, self.last)
             return
-        if (
-            missed and at_hand is not None and lowest
-        ):  # let one pass bring what the rest of the path lacks
+        if missed and at_hand is not None and lowest:
+            # Let one pass bring what the rest of the path lacks.
             pulls = self._pulls([missed, self._glimpse(lowest)])
             self.pulls = alpha * np.maximum(pulls[0] / missed.alpha, pulls[1] / lowest)
         if missed:
