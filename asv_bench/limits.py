@@ -34,8 +34,8 @@ if __name__ == "__main__":
             2.525e9 / double + 4e8 / memory,
         ),
         "LASSO path, 100,000 x 300": (
-            "np² / 2 terms, and one read",
-            4.515e9 / double + 2.4e8 / memory,
+            "np terms for each of the 51 columns that enter, and one read",
+            1.53e9 / double + 2.4e8 / memory,
         ),
     }
     print(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from fastfs._core.table import Table
-from fastfs._core.threads import Workers
+from fastfs._core.threads import Workers, threads_to_factorise
 from fastfs._engines.covariances import Covariances, whole_is_cheap
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.subset_factor import Groups, SubsetFactor, Terms
@@ -53,7 +53,8 @@ class Scaled:
             return len(columns) > limit
         between = self.between[:, columns]
         total = self.source.block(columns).sum(axis=0) / self.found.total + between.T @ between
-        return bool(linalg.lapack.dpstrf(total, tol=1e-11)[2] > limit)
+        with threads_to_factorise(len(total)):
+            return bool(linalg.lapack.dpstrf(total, tol=1e-11)[2] > limit)
 
     def ridge(self, columns: np.ndarray) -> float:
         """What to add to every variance, once for all subsets, if the rows are too few for Sw."""
