@@ -13,7 +13,7 @@ from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.descent import Loss, Penalty
 from fastfs._engines.gram_rows import PASS, WHOLE, Forecast
 from fastfs._engines.path import Path
-from fastfs._engines.squared import Squared, whole_is_cheap
+from fastfs._engines.squared import Squared, gram_is_cheap
 
 _LEAST_WORK = 5e8  # n p²; with less, the whole matrix is as quick
 _LEAST_ROWS, _SAMPLED_WORK = 32_000, 3e9  # on less, a sample would not repay its own path
@@ -41,14 +41,14 @@ def forecast(
     if not isinstance(X, np.ndarray) or n * p * p < _LEAST_WORK or most < 16:
         return None
     if n < _LEAST_ROWS or n * p * p < _SAMPLED_WORK:
-        if not (one_alpha and whole_is_cheap(table)):
+        if not (one_alpha and gram_is_cheap(table)):
             return None
         loss = Squared(table, y, weights, fit_intercept, workers, whole=False)
         path = Path(loss, penalty_of(loss))
         pulled = path.pulls >= _NEAR * path.penalty.l1_ratio * lowest_of(path)
         columns = np.union1d(pulled.nonzero()[0], path.free)
         return Forecast(columns, loss.means) if len(columns) <= most else None
-    if not whole_is_cheap(table):
+    if not gram_is_cheap(table):
         most = min(most, _MOST_COLUMNS)
     starts = np.linspace(0, n - _RUN, min(max(n // 48, 1024), 20_000) // _RUN).astype(np.intp)
     rows = (starts[:, None] + np.arange(_RUN)).ravel()

@@ -103,7 +103,8 @@ class Logistic(Loss):
         newton, m = self.newton, len(self.coordinates)
         far, near = self.recent[-2].alpha, self.recent[-1].alpha
         # Steps on sparse columns are cheap, and a long guess costs more than it saves.
-        guessing = np.inf > far > near > alpha > 0.85 * near * isinstance(self.loss, SparseLogLoss)
+        least = 0.85 * near if isinstance(self.loss, SparseLogLoss) else 0
+        guessing = np.inf > far > near > alpha > least
         reach = min(math.log(alpha / near, near / far), 1) if guessing else 0
         self.models.on_fine_grid = near > alpha > 0.7 * near
         newton.solve(alpha, tol, max_iter, self.before, reach, self.models)

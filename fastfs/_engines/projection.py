@@ -39,15 +39,10 @@ def project(
             if (out := _in_float32(X, mean, directions, plus, workers)) is not None:
                 return out
         elif not by_blas and suits_thin_product(X, k):
-            out, finite = thin_product(X, None if mild else mean, directions, shift, dtype, workers)
-            if not finite:
-                table.require_finite()
-            return out
+            centre = None if mild else mean
+            return _checked(table, *thin_product(X, centre, directions, shift, dtype, workers))
         elif mild and X.dtype == dtype and min(k, len(X) // 8) > _FEW and X.size > _SMALL_CELLS:
-            out, finite = wide_product(X, directions, shift, workers)
-            if not finite:
-                table.require_finite()
-            return out
+            return _checked(table, *wide_product(X, directions, shift, workers))
     if mild:
         out = _uncentred(X, directions, shift, dtype, workers)
     elif not mean.any():  # nothing to take off, but the sums may cancel, and so need float64
@@ -55,9 +50,14 @@ def project(
     if out is None:
         centres = np.zeros((1, X.shape[1])) if mean is None else mean[None]
         out = add_to_rows(Centred(X, centres, workers).times(directions, dtype), plus)
-    if not surely_finite(out):  # any gap in a row spoils all its outputs
+    return _checked(table, out, surely_finite(out)).astype(dtype, copy=False)
+
+
+def _checked(table: Table, out: np.ndarray, finite: bool) -> np.ndarray:
+    """Any gap in a row spoils all its outputs, so the table is searched only then."""
+    if not finite:
         table.require_finite()
-    return out.astype(dtype, copy=False)
+    return out
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -21,7 +21,7 @@ _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the w
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
-def whole_is_cheap(table: Table) -> bool:
+def gram_is_cheap(table: Table) -> bool:
     """Whether even one alpha repays the whole Gram matrix."""
     (n, p), X = table.shape, table.values
     short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
@@ -49,7 +49,7 @@ class Squared(Loss):
     ) -> None:
         super().__init__(table.values, weights, fit_intercept, workers)
         self.table, self.given_weights, self.known = table, weights, known
-        self.whole = (known is not None or whole_is_cheap(table)) if whole is None else whole
+        self.whole = (known is not None or gram_is_cheap(table)) if whole is None else whole
         anchor = y[self.weights.argmax()]  # keeps a constant y's mean exact
         # A dot product would wake BLAS's threads, which then spin on the pool's cores.
         self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0

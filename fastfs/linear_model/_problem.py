@@ -116,10 +116,8 @@ class Problem:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The grid and its errors. Left open on tall data, it goes on while the error falls."""
         grid = self.grid(path, alphas, eps)
-        errors, step = (
-            self.fold_errors(path.penalty, grid, folds),
-            grid[-1] / (grid[max(len(grid) - 2, 0)] or 1),
-        )
+        errors = self.fold_errors(path.penalty, grid, folds)
+        step = grid[-1] / (grid[max(len(grid) - 2, 0)] or 1)
         open_ended = (
             eps is None and np.ndim(alphas) == 0 and self.table.shape[0] >= self.table.shape[1]
         )
