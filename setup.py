@@ -12,7 +12,7 @@ setup(
             Extension(
                 "*",
                 ["fastfs/_kernels/*.pyx"],
-                extra_compile_args=[] if os.name == "nt" else ["-O3"],
+                extra_compile_args=[] if os.name == "nt" else ["-O3", "-g0"],
             )
         ],
         force=True,

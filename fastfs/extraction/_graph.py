@@ -64,7 +64,9 @@ class GraphEmbedding(Embedding):
     ) -> Links:
         """Links between the graph's pieces, or between the groups that no link leads out of."""
         graph = directed(rows, np.ones(rows.shape))
-        _, pieces = connected_components(graph, connection="strong" if closed_only else "weak")
+        count, pieces = connected_components(graph, connection="strong" if closed_only else "weak")
+        if count == 1:
+            return NO_LINKS
         members = np.flatnonzero(
             ~np.isin(pieces, pieces[(pieces[rows] != pieces[:, None]).any(axis=1)])
         )
