@@ -126,6 +126,11 @@ def even_spans(total: int, size: float) -> list[slice]:
     return spans(total, -(-total // (count if count < 3 else count + -count % 4)))
 
 
+def shared_spans(total: int, size: float) -> list[slice]:
+    """As ``even_spans``, but two or more, for a job that one span would leave to one thread."""
+    return even_spans(total, min(size, total // 2 + 1))
+
+
 @dataclass(frozen=True)
 class Workers:
     """The threads and the progress bar that one fit may use."""

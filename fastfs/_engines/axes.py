@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.chunks import is_lazy
-from fastfs._core.threads import spans
+from fastfs._core.threads import Workers, spans
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
@@ -36,14 +36,14 @@ def choose_route(X: Any, k: int | None) -> str:
 
 
 def axes_of_products(
-    products: np.ndarray, k: int, Z: Centred | None
+    products: np.ndarray, k: int, Z: Centred | None, workers: Workers
 ) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenpairs of ``products`` = Z.T @ Z.
 
     Small ones are redone from Z. Without it they are redone from the products, which is enough
     where only the columns' units made them small.
     """
-    values, axes = top_eigenpairs(products, k)
+    values, axes = top_by_tiles(products, k, 1e-10, workers)
     n_flat = int(np.count_nonzero(products.diagonal() == 0))
     if values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
         return np.maximum(values, 0), axes
@@ -84,7 +84,7 @@ def principal_axes(
         offsets = (found.means - Z.centres) * np.sqrt(found.weights)[:, None]
         products = outer_products("pooled", offsets)
         products += found.squares
-        return axes_of_products(products, k, Z if refine else None)
+        return axes_of_products(products, k, Z if refine else None, Z.workers)
     if route == "iterative" and p <= n:
         multiply = partial(_through_rows, Z)
         return _settle(Z, *_redo_small(multiply, *top_by_products(multiply, p, k, 1e-8)))
@@ -92,7 +92,7 @@ def principal_axes(
         return axes_from_rows(Z, *top_by_products(partial(_through_columns, Z), n, k, 1e-8))
     if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
         return _axes_by_way_of_float32(Z, k)
-    return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k))
+    return axes_from_rows(Z, *top_by_tiles(row_products(Z), k, 1e-10, Z.workers))
 
 
 def _axes_by_way_of_float32(Z: Centred, k: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """The moments of one block of dense rows, by the route that suits its shape."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,9 +50,12 @@ def _gram_of_few(parts: list[np.ndarray], workers: Workers) -> np.ndarray:
 
 
 def block_moments(
-    source: Source, n_classes: int, kind: str, workers: Workers
+    source: Source, n_classes: int, kind: str, workers: Workers, rough_about: Any = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The weights, means and squares of ``Moments``. They are refused unless finite."""
+    """The weights, means and squares of ``Moments``. They are refused unless finite.
+
+    With ``rough_about``, a point near the means, the products are float32.
+    """
     n, p = len(source.codes), source.X.shape[1] + bool(len(source.extra))
     n_matrices = n_classes if kind == "per_class" else 1
     few_rows = kind != "diagonal" and _are_few(n // n_matrices, p)
@@ -60,12 +64,15 @@ def block_moments(
     variances = kind == "diagonal" or few_rows
     sums = aligned((3, n_classes, p + -p % WIDTH), np.float64)
     running = Running(np.zeros(n_classes), sums[0], sums[1], sums[2, : n_classes * variances])
+    if rough_about is not None:  # a class that has some weight already keeps its shift
+        running.weights[:], running.shifts[:, :p] = 1e-300, rough_about
     means, offsets = np.empty((n_classes, p)), np.empty((n_classes, p))
     if variances:
         add_rows(source, np.arange(n), running, _NO_CHUNKS)
         squares = np.empty((n_classes, p))
     else:
-        squares = _products(source, running, np.empty((n_matrices, p, p)), workers)
+        dtype = np.float64 if rough_about is None else np.float32
+        squares = _products(source, running, np.empty((n_matrices, p, p)), workers, dtype)
     if not math.isfinite(settle(running, means, offsets, squares.reshape(len(squares), -1))):
         raise SquaresOverflow
     if few_rows:
@@ -75,13 +82,15 @@ def block_moments(
     return running.weights, means, squares[0] if kind == "pooled" else squares
 
 
-def _products(source: Source, running: Running, out: np.ndarray, workers: Workers) -> np.ndarray:
+def _products(
+    source: Source, running: Running, out: np.ndarray, workers: Workers, dtype: Any
+) -> np.ndarray:
     """Fill ``out``, which has a matrix for each class or one for all, as ``write_products``."""
     codes, p, own = source.codes, out.shape[1], len(out) == len(running.weights)
     cost = (0.01 * len(codes) + len(out)) * p * p
 
     def write(some: slice) -> None:
-        total = Products(p)
+        total = Products(p, dtype)
         panels = total.blank_chunks(DEPTH)[0]
         places, lines = np.empty(len(codes), np.intp), np.empty(panels.nbytes // 60, np.intp)
         first = some.start if own else -1
@@ -103,6 +112,7 @@ def _products(source: Source, running: Running, out: np.ndarray, workers: Worker
             lambda: own * running.sums[code] / np.sqrt(running.weights[code] or 1),
             workers,
             matrix,
+            dtype,
         )
     return out
 

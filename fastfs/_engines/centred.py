@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
+from fastfs._engines.row_passes import combine_rows, dot_rows, normal_product
 from fastfs._engines.thin_products import is_thin, thin_product
-from fastfs._kernels.projection import combine_centred, project_long_rows
 from fastfs._kernels.simd import WIDTH
 
 _CACHED_CELLS = 1 << 16
@@ -106,7 +105,7 @@ class Centred:
             if suits_thin_product(self.X, k):
                 return thin_product(self.X, self.centres[0], scaled, 0, dtype, self.workers)[0]
             if has_long_rows(self.X, k):
-                return self._times_along_rows(scaled, dtype)
+                return dot_rows(self.X, self.centres[0], scaled, dtype, self.workers)
         if self.shape[0] <= _FEW_ROWS and self.X.size > _CACHED_CELLS:
             return self._times_by_strips(V).astype(dtype, copy=False)
         out = np.empty((self.shape[0], k), dtype)
@@ -136,20 +135,6 @@ class Centred:
         )
         return total
 
-    def _times_along_rows(self, V: np.ndarray, dtype: Any) -> np.ndarray:
-        (n, p), X = self.shape, read_only(self.X)
-        out = np.empty((n, V.shape[1]), dtype)
-        padded = aligned((V.shape[1] + 1, p + -p % WIDTH), float)
-        padded[0, :p], padded[1:, :p] = self.centres[0], V.T
-        self.workers.run(
-            lambda some: project_long_rows(
-                X, 4 * some.start, min(4 * some.stop, n), padded[0], padded[1:], out
-            ),
-            even_spans(-(-n // 4), min(_TASK_CELLS / p, n / 2 + 4) / 4),
-            X.size * (0.15 + X.itemsize / 30 + 0.03 * V.shape[1]),
-        )
-        return out
-
     def transposed_times(self, U: np.ndarray) -> np.ndarray:
         """Z.T @ U, for U of shape (n, k)."""
         n, p = self.shape
@@ -166,8 +151,12 @@ class Centred:
         if self.X.size <= _CACHED_CELLS:
             return (U.T @ self._whole).T
         raw = self.mild and self.X.dtype == np.float64
-        if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and n <= p:
-            return self._combine_long_rows(U)
+        if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and p >= min(n, 32):
+            out = combine_rows(self.X, self.centres, self.codes, U, self.workers)
+            return out if self.scale is None else out * self.scale[:, None]
+        if self.mild and not raw and has_long_rows(self.X.T, U.shape[1]):
+            out = dot_rows(self.X.T, np.zeros(n), U, float, self.workers)
+            return out - self.centres.T * U.sum(axis=0)
         if (
             raw
             and self.X.flags.f_contiguous
@@ -197,30 +186,17 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
-    def _combine_long_rows(self, U: np.ndarray) -> np.ndarray:
-        """Centring a copy would cost more than so thin a product."""
-        (n, p), X = self.shape, read_only(self.X)
-        centres = pad_columns(np.array(self.centres, float), WIDTH)
-        codes = np.zeros(n, np.intp) if self.codes is None else self.codes.astype(np.intp)
-        factors = pad_columns(np.array(U, float), 4)
-        out = aligned((factors.shape[1], centres.shape[1]), float)
-        self.workers.run(
-            lambda some: combine_centred(
-                X, WIDTH * some.start, WIDTH * some.stop, centres, codes, factors, out
-            ),
-            even_spans(
-                centres.shape[1] // WIDTH, max(min(_TASK_CELLS / n, p / 2), 512) / WIDTH + 1
-            ),
-            X.size * (0.1 + X.itemsize / 40 + 0.03 * len(out)),
-        )
-        out = out[: U.shape[1], :p]
-        return (out if self.scale is None else out * self.scale).T
+    def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: Any = 0.0) -> np.ndarray:
+        """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled.
 
-    def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: float = 0.0) -> np.ndarray:
-        """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled."""
+        For a dense table, ``plus`` may differ by row.
+        """
         assert self.codes is None and self.scale is None
+        if isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous:
+            return normal_product(self.X, self.centres[0], v, plus, weights, self.workers)
         if not sparse.issparse(self.X):
-            return self.transposed_times((self.times(v[:, None]) + plus) * weights[:, None])[:, 0]
+            along = self.times(v[:, None])[:, 0] + plus
+            return self.transposed_times((weights * along)[:, None])[:, 0]
         centre = self.centres[0]
         shift = float(centre @ v - plus)
         if self.X.nnz > _TASK_CELLS // 4:  # in the cache, two passes that only gather are faster

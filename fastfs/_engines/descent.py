@@ -143,9 +143,13 @@ class Loss(ABC):
             np.full(X.shape[0], 1 / X.shape[0]) if weights is None else weights / weights.sum()
         )
 
+    def mean_squares(self, means: np.ndarray, variances: np.ndarray) -> np.ndarray:
+        """Of the columns as the model takes them: centred only if it has an intercept."""
+        return variances if self.fit_intercept else variances + means**2
+
     def describe(self, means: np.ndarray, variances: np.ndarray) -> None:
         self.means = means if self.fit_intercept else np.zeros(len(means))
-        self.variances = variances if self.fit_intercept else variances + means**2
+        self.variances = self.mean_squares(means, variances)
         self.flat = (self.variances == 0).nonzero()[0]
         # Products are float64 here, so they can spare more digits than Moments.mild allows.
         mild = (self.means**2 <= 1e6 * self.variances)[self.variances > 0].all()

@@ -43,7 +43,7 @@ def affine_rows(Z: np.ndarray, rows: np.ndarray, mean: np.ndarray, workers: Work
     """``Z @ rows + mean``, in Z's dtype."""
     if is_thin(len(Z), min(rows.shape)) and len(Z) * len(mean) > _SMALL_CELLS:
         return thin_product(Z, None, rows, mean, Z.dtype, workers)[0]
-    return wide_product(Z, rows, mean, workers)[0]
+    return wide_product(Z, rows, mean, workers, check=False)[0]
 
 
 def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Workers) -> np.ndarray:

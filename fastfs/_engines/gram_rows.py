@@ -7,7 +7,7 @@ import numpy as np
 
 from fastfs._core.arrays import Totals, pad_columns, read_only
 from fastfs._core.table import Table
-from fastfs._core.threads import Workers, even_spans
+from fastfs._core.threads import Workers, shared_spans
 from fastfs._engines.moments import table_moments
 from fastfs._engines.products import Panels
 from fastfs._engines.squared import Squared
@@ -47,7 +47,7 @@ class SquaredByRows(Squared):
     def variances(self) -> np.ndarray:  # type: ignore[override]
         """They take a pass, and a path does without them."""
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
-        return found.within if self.fit_intercept else found.within + found.means[0] ** 2
+        return self.mean_squares(found.means[0], found.within)
 
     def _survey(self) -> None:
         p = self.X.shape[1]
@@ -110,7 +110,7 @@ def _products_about(
         return running.sums[0, :p], lower
 
     totals = Totals()
-    tasks = even_spans(len(X), min(max(_TASK_CELLS // p, 8 * DEPTH), len(X) // 2 + 1))
+    tasks = shared_spans(len(X), max(_TASK_CELLS // p, 8 * DEPTH))
     workers.run(one_part, tasks, X.size * (PASS + k) / 25, fold=totals.add)
     sums, lower = totals
     leading = lower.transpose(0, 2, 1).reshape(-1, lower.shape[1])[:k, :p]

@@ -11,7 +11,7 @@ from fastfs._core.arrays import read_only
 from fastfs._core.chunks import is_lazy, reduce_rows
 from fastfs._core.limits import SquaresOverflow, require_memory
 from fastfs._core.table import Table, read_table
-from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._core.threads import Workers, even_spans, shared_spans, spans
 from fastfs._engines.block_moments import (
     CACHED_COLUMNS,
     POOL_COLUMNS,
@@ -137,10 +137,12 @@ def moments(
     weights: Any = None,
     n_classes: int = 0,
     extra: Any = None,
+    rough_about: Any = None,
 ) -> Moments:
     """One pass over a dense or sparse X. Without ``codes``, all rows are one class.
 
-    With products, an ``extra`` column counts as the last of X.
+    With products, an ``extra`` column counts as the last of X. ``rough_about`` is as in
+    ``block_moments``.
     """
     n, p = X.shape
     n_classes = n_classes or (1 if codes is None else int(codes[codes.argmax()]) + 1)
@@ -183,7 +185,7 @@ def moments(
             own_weights if weights is None else np.sqrt(own_weights),
             _NO_COLUMN if extra is None else np.array(extra[rows]),
         )
-        return Moments(kind, *block_moments(source, n_classes, kind, workers))
+        return Moments(kind, *block_moments(source, n_classes, kind, workers, rough_about))
 
     whole: list[Moments] = []
     # A task must be long beside its sums, which take several passes to merge.
@@ -193,9 +195,9 @@ def moments(
         least = min(least, (1 << 24) // p + 256)
     cost = n * p * (0.5 + 0.01 * p * (n_matrices > 0))
     height = max(min(_TASK_CELLS // p, _TASK_ROWS), least)
-    if kind == "pooled" and p <= CACHED_COLUMNS and cost > _HALVED_COST and n > 8 * n_classes:
-        height = min(height, n // 2 + 1)  # threads cannot share so narrow a matrix
-    tasks = even_spans(n, height)
+    # Threads cannot share a narrow matrix, so they need rows of their own.
+    narrow = kind == "pooled" and p <= CACHED_COLUMNS and n > 8 * n_classes
+    tasks = (shared_spans if narrow and cost > _HALVED_COST else even_spans)(n, height)
     if len(tasks) == 1 and not workers.verbose:
         return one_part(tasks[0])
     (workers if pooled else Workers(1, workers.verbose)).run(

@@ -22,6 +22,7 @@ from fastfs._kernels.pair_totals import (
 )
 
 _TIGHT = 1 / 16  # of a class's mean distance to all rows
+_SHORT_ROW = 32
 _TASK_CELLS = 1 << 20
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
@@ -49,6 +50,10 @@ def squares_about(X: Any, centre: np.ndarray) -> float:
     if not isinstance(X, np.ndarray):
         arrays, counts = CompressedRows(X).arrays, np.zeros(len(centre), np.intp)
         return sparse_squared_deviations(arrays, X.shape[0], centre, X.format == "csc", counts)
+    if X.shape[1] < _SHORT_ROW and len(X) > 2000 and X.flags.c_contiguous:
+        whole = len(X) - len(X) % _SHORT_ROW  # so many at a time are taken as one long row
+        long, about = X[:whole].reshape(whole // _SHORT_ROW, -1), np.tile(centre, _SHORT_ROW)
+        return squares_about(long, about) + squares_about(X[whole:], centre)
     by_column, centre = X.strides[0] < X.strides[1], centre[None]
     lines = read_only(X.T if by_column else X)
     if X.size <= _TASK_CELLS:

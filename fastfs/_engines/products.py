@@ -97,17 +97,22 @@ class Products(Panels):
 
 
 def write_packed(
-    n_rows: int, pack: Packer, less: Callable[[], np.ndarray], workers: Workers, out: np.ndarray
+    n_rows: int,
+    pack: Packer,
+    less: Callable[[], np.ndarray],
+    workers: Workers,
+    out: np.ndarray,
+    dtype: Any,
 ) -> None:
     """As ``add_packed`` and then ``matrix``. ``less`` is called once the rows are packed."""
     p = len(out)
     if n_rows > _most_rows(p):
-        total = Products(p)
+        total = Products(p, dtype)
         total.add_packed(n_rows, pack, workers)
         total.matrix(workers, out, less())
         return
     # With all the rows at hand, each group of columns goes from the cache straight to ``out``.
-    panels = Panels(p)
+    panels = Panels(p, dtype)
     pack(slice(0, n_rows), chunks := panels.blank_chunks(n_rows))
     offsets, cost = less(), p * p * (1 + n_rows / (16 * panels.lanes))
 

@@ -1,5 +1,6 @@
 """Ridge weights and leave-one-out errors. The loss is a mean, and alpha is on its scale."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,37 @@ from fastfs._engines.row_products import row_products
 from fastfs._engines.squared import Squared
 
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
+_SETTLED = 2e-6  # of the weights; the step after such a one would be lost in float32
 _UNLIKE = 1e4  # times the median variance
 
 
 def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
     """The weights, by a factor of the products along the table's short side."""
-    if loss.whole:
-        w = _solve(loss.gram, loss.c, alpha)
-    else:
-        products, roots = _row_products(loss)
-        dual = _solve(products, roots * loss.y, alpha)
-        w = None if dual is None else loss.correlate((roots * dual)[None])[0]
-    return _by_svd(loss, np.array([alpha]))[1](0) if w is None else w
+    products, roots = (loss.gram, None) if loss.whole else _row_products(loss)
+    if not (solve := _solver(products, alpha, 1e-11)):
+        return _by_svd(loss, np.array([alpha]))[1](0)
+    if roots is None:
+        return solve(loss.c)
+    return loss.correlate((roots * solve(roots * loss.y))[None])[0]
+
+
+def solve_by_refining(loss: Squared, alpha: float) -> np.ndarray | None:
+    """The same where the Gram matrix is rough, and so only guides. None if it guides too poorly."""
+    if not (solve := _solver(loss.gram, alpha, 1e-6)):
+        return None
+    w, spreads, last_size = solve(loss.c), np.sqrt(loss.variances), np.inf
+    with serial_blas():
+        while True:
+            gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
+            gradient[loss.flat] = 0  # a large constant leaves rounding behind
+            step = -solve(gradient)
+            w += step
+            size, whole = abs(step * spreads).max(), abs(w * spreads).max()
+            if size <= _SETTLED * whole:
+                return w
+            if not size < 0.03 * min(last_size, whole):
+                return None
+            last_size = size
 
 
 def leave_one_out(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -51,13 +71,13 @@ def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
     return linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
 
 
-def _solve(A: np.ndarray, b: np.ndarray, alpha: float) -> np.ndarray | None:
-    """(A + alpha I)^-1 b, or None if that is too near singular."""
+def _solver(A: np.ndarray, alpha: float, least: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """From b to (A + alpha I)^-1 b. None if a pivot is under the ``least`` share of A's entry."""
     with threads_to_factorise(len(A)):
         factor, failed = _factor(A, alpha)
-        if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
-            return None
-        return linalg.lapack.dpotrs(factor, b, lower=True)[0]
+    if failed or (factor.diagonal() ** 2 <= least * A.diagonal()).any():
+        return None
+    return lambda b: linalg.lapack.dpotrs(factor, b, lower=True)[0]
 
 
 def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, ...]:

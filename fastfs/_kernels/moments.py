@@ -6,7 +6,21 @@ import numpy as np
 
 from fastfs._core.jit import helper, inline, kernel
 from fastfs._kernels.products import DEPTH, add_panel_products, mirror
-from fastfs._kernels.simd import WIDTH, add, item, load, load_row, mul, prefetch, splat, store, sub
+from fastfs._kernels.simd import (
+    WIDTH,
+    add,
+    convert,
+    item,
+    lanes_of,
+    load,
+    load_row,
+    mul,
+    prefetch,
+    register_of,
+    splat,
+    store,
+    sub,
+)
 
 _STREAMS = 8  # long rows that are read side by side, with their sums in registers
 
@@ -59,7 +73,8 @@ def _add_run(
     """For ``count`` rows of one class, and a register's width of columns."""
     at = item(source.codes, item(rows, start)) * running.sums.shape[1] + j
     shift, sums = load(running.shifts, at, WIDTH), load(running.sums, at, WIDTH)
-    squares = splat(0.0, WIDTH)
+    squares, lanes = splat(0.0, WIDTH), lanes_of(panels)
+    top = j * (DEPTH + 1) - (j & (lanes - WIDTH)) * DEPTH  # a float32 panel takes two such runs
     for r in range(count):
         row = item(rows, start + r)
         cells = _shifted(source, row, j, shift, edge)
@@ -67,7 +82,7 @@ def _add_run(
         if len(running.squares):
             squares = add(squares, mul(cells, cells))
         else:
-            store(panels, j * (DEPTH + 1) + (start + r) * WIDTH, cells)
+            store(panels, top + (start + r) * lanes, convert(cells, panels.dtype))
     store(running.sums, at, sums)
     if len(running.squares):
         store(running.squares, at, add(load(running.squares, at, WIDTH), squares))
@@ -156,13 +171,13 @@ def write_products(
     is -1, it has one for all classes, taken about their shifts. ``lower`` starts as zeros.
     """
     n, p = len(source.codes), out.shape[1]
-    blank = splat(0.0, WIDTH)
+    blank = register_of(lower)
     for code in range(first, first + len(out)):
         count = np.uint64(0)
         for row in range(n):
             places[count] = row
             count += np.uint64((code < 0) | (item(source.codes, row) == code))
-        for at in range(0, lower.size if code > first else 0, WIDTH):
+        for at in range(0, lower.size if code > first else 0, lanes_of(lower)):
             store(lower, at, blank)
         rows = places[:count]
         for top in range(0, len(rows), DEPTH):

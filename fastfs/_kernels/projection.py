@@ -1,4 +1,4 @@
-"""Long rows of any dtype, centred and multiplied by a few columns in one pass."""
+"""Rows of any dtype, centred and multiplied by a few columns in one pass."""
 
 from typing import Any
 
@@ -111,3 +111,19 @@ def combine_centred(
                 for sums in (a, b, c, d):
                     store(out, at, add(load(out, at, zero), sums))
                     at += step
+
+
+@kernel
+def add_normal_product(X: Any, centre: Any, v: Any, plus: Any, weights: Any, out: Any) -> None:
+    """Add ``Z.T @ (weights * (Z @ v + plus))`` to ``out``, with Z = X - centre, in one pass.
+
+    Each row is read from memory while the one before it is added from the cache.
+    """
+    factor = 0.0
+    for i in range(len(X) + 1):
+        row, last, along = X[min(i, len(X) - 1)], X[max(i - 1, 0)], 0.0
+        for j in range(len(v)):
+            along += (row[j] - centre[j]) * v[j]
+            out[j] += (last[j] - centre[j]) * factor
+        if i < len(X):
+            factor = weights[i] * (along + plus[i])

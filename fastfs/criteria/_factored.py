@@ -1,5 +1,6 @@
 """Evaluators that stand on the subset factor."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +16,7 @@ from fastfs._engines.subset_factor import Groups, SubsetFactor, Terms
 from fastfs.criteria._protocol import Evaluator
 
 _RIDGE = 1e-6
+_PLAINLY_INDEPENDENT = 3e-4  # of a column's spread; rounding leaves far less of a combination
 _LIKELY = 32
 _MOST_RANKED = 1000  # columns; the rank of more would cost far more than a search
 
@@ -51,10 +53,20 @@ class Scaled:
         """Whether these columns, copies and combinations aside, are more than ``limit``."""
         if len(columns) <= limit or len(columns) > min(2 * limit + 16, _MOST_RANKED):
             return len(columns) > limit
+        with threads_to_factorise(len(columns)):
+            # Most often the first ones are independent, which is far quicker to show.
+            first = self._total(columns[: int(limit) + 1])
+            factor, failed = linalg.lapack.dpotrf(first.T, lower=True, overwrite_a=True)
+            if not failed and factor.diagonal().min() > _PLAINLY_INDEPENDENT:
+                return True
+            return bool(linalg.lapack.dpstrf(self._total(columns), tol=1e-11)[2] > limit)
+
+    def _total(self, columns: np.ndarray) -> np.ndarray:
         between = self.between[:, columns]
-        total = self.source.block(columns).sum(axis=0) / self.found.total + between.T @ between
-        with threads_to_factorise(len(total)):
-            return bool(linalg.lapack.dpstrf(total, tol=1e-11)[2] > limit)
+        total = functools.reduce(np.add, self.source.block(columns))
+        total /= self.found.total
+        total += between.T @ between
+        return total
 
     def ridge(self, columns: np.ndarray) -> float:
         """What to add to every variance, once for all subsets, if the rows are too few for Sw."""

@@ -88,7 +88,7 @@ class ClusteringTransform(LinearExtractor):
             span = span[:, totals > np.maximum(1e-24 * totals[0], rounding)]
             within = Centred(table.values, found.means, workers, codes).projected_products(span) / n
             variances, turn = (
-                axes_of_products(within, len(within), None)
+                axes_of_products(within, len(within), None, self._workers)
                 if len(within)
                 else (np.empty(0), within)
             )

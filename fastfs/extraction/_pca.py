@@ -17,6 +17,7 @@ from fastfs._engines.centred import Centred
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.projection import LEAST_STABLE
+from fastfs._engines.rough_moments import axes_hold, rough_moments
 from fastfs._engines.row_products import row_products
 from fastfs.extraction._base import LinearExtractor
 
@@ -41,8 +42,8 @@ class PCA(LinearExtractor):
 
     The route follows the shape: the p x p covariance for tall data, in O(n p^2) time; the n x n
     products of rows for wide data; and block Lanczos when both sides are long or X is sparse.
-    All centre before they multiply, and none is randomised. Each component's entry of largest
-    size is positive.
+    All centre before they multiply, and none is randomised. Products in float32 are used only
+    if their result passes a check in float64. Each component's entry of largest size is positive.
 
     Parameters
     ----------
@@ -71,6 +72,7 @@ class PCA(LinearExtractor):
 
     _nests = True
     _rules = {"n_components": COMPONENTS, "whiten": FLAG}
+    _moments: Moments | None
 
     def __init__(
         self,
@@ -91,6 +93,11 @@ class PCA(LinearExtractor):
         most = min(table.shape)
         k = count_components(self.n_components, most, "min(n_samples, n_features)")
         tall = choose_route(table.values, k) == "columns"
+        if tall and (rough := rough_moments(table.values, self._workers, k)):
+            values, axes = self._axes_of(rough, k, None)
+            if axes_hold(table.values, rough, values, axes, self._workers):
+                self._moments = rough
+                return self._store(rough, values, axes, table, 0.0)
         found = table_moments(table, "pooled" if tall else "diagonal", self._workers)
         self._moments = found if tall else None
         Z = Centred(table.values, found.means, self._workers)
@@ -123,7 +130,7 @@ class PCA(LinearExtractor):
 
     def _axes_of(self, found: Moments, k: int | None, Z: Centred | None) -> tuple[Any, Any]:
         if k is not None:
-            return axes_of_products(found.squares, k, Z)
+            return axes_of_products(found.squares, k, Z, self._workers)
         values, axes = top_eigenpairs(found.squares, len(found.squares))
         k = count_for_share(values, self.n_components, found.squares.trace())  # type: ignore[arg-type]
         return values[:k], axes[:, :k]

@@ -20,10 +20,10 @@ from fastfs._engines.scores import ClassScores
 from fastfs.linear_model._problem import (
     RULES,
     Problem,
-    choose_alpha,
     read_penalty_weights,
     warn_unless_converged,
 )
+from fastfs.linear_model._validation import choose_alpha, cross_validate
 
 
 class LinearModel(Estimator):
@@ -123,7 +123,7 @@ class Penalised(LinearModel):
             problem = replace(problem, penalty=replace(problem.penalty, l1_ratio=ratio))
             path = problem.path()
             eps = self.eps or (1e-3 if several else None)  # several grids must be equally long
-            trials.append((problem, path, *problem.cross_validate(path, self.alphas, eps, folds)))
+            trials.append((problem, path, *cross_validate(problem, path, self.alphas, eps, folds)))
         problem, path, alphas, errors = min(trials, key=lambda trial: trial[3].mean(axis=1).min())
         self.alpha_ = float(alphas[choose_alpha(errors, self.rule)])
         self.l1_ratio_ = problem.penalty.l1_ratio

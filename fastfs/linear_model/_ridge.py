@@ -10,6 +10,7 @@ from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._engines import ridge
+from fastfs._engines.rough_moments import rough_moments
 from fastfs._engines.squared import Squared
 from fastfs.linear_model._base import Regressor
 from fastfs.linear_model._problem import read_alphas
@@ -22,11 +23,11 @@ class _Ridge(Regressor):
     fit_intercept: bool
 
     def _prepare(
-        self, table: Table, y: Any, sample_weight: Any, direct: bool
+        self, table: Table, y: np.ndarray, sample_weight: Any, direct: bool
     ) -> tuple[Squared, float]:
         """The centred problem, whose weights add up to 1, and what they added up to before."""
         n, p = table.shape
-        y, weights = self._read_target(y, n).values, read_weights(sample_weight, n)
+        weights = read_weights(sample_weight, n)
         loss = Squared(
             table, y, weights, self.fit_intercept, self._workers, whole=direct and p <= n
         )
@@ -84,6 +85,12 @@ class Ridge(_Ridge):
         table = self._start_fit(X, 1)
         most = _MOST_DIRECT_SPARSE if table.is_sparse else _MOST_DIRECT
         direct = table.is_lazy or min(table.shape) <= most
+        y = self._read_target(y, table.shape[0]).values
+        tall = direct and sample_weight is None and table.shape[0] >= table.shape[1]
+        if tall and (rough := rough_moments(table.values, self._workers, extra=y)):
+            loss = Squared(table, y, None, self.fit_intercept, self._workers, known=rough)
+            if (w := ridge.solve_by_refining(loss, self.alpha / len(y))) is not None:
+                return self._store(table, loss, w)
         loss, total = self._prepare(table, y, sample_weight, direct)
         alpha = self.alpha / total
         if direct:
@@ -144,6 +151,7 @@ class RidgeCV(_Ridge):
         """Fit to X, an array, data frame or sparse matrix."""
         table = self._start_fit(X)
         alphas = read_alphas(self.alphas)
+        y = self._read_target(y, table.shape[0]).values
         loss, total = self._prepare(table, y, sample_weight, True)
         errors, weights_at = ridge.leave_one_out(loss, alphas / total)
         best = int(np.nanargmin(errors))

@@ -13,7 +13,8 @@ from fastfs._core.target import read_target
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.design import with_indicators
 from fastfs._engines.path import Path
-from fastfs.linear_model._problem import RULES, Problem, choose_alpha, warn_unless_converged
+from fastfs.linear_model._problem import RULES, Problem, warn_unless_converged
+from fastfs.linear_model._validation import choose_alpha, cross_validate
 from fastfs.selection._base import ScoringSelector
 
 _ROUNDING = 1e-9  # of the largest weight
@@ -127,7 +128,7 @@ class LassoSelector(ScoringSelector):
             return int(np.count_nonzero(importances(solution)))
 
         if count is None:
-            self.alphas_, self.loss_path_ = problem.cross_validate(path, 50, None, splits)
+            self.alphas_, self.loss_path_ = cross_validate(problem, path, 50, None, splits)
             solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:

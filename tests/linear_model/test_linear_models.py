@@ -21,7 +21,7 @@ from fastfs import (
     RidgeCV,
     lasso_path,
 )
-from fastfs.linear_model._problem import choose_alpha
+from fastfs.linear_model._validation import choose_alpha
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 FORMS = [np.asarray, sparse.csr_array]

@@ -149,7 +149,7 @@ def test_distances_between_many_classes_and_tight_far_ones(form, n, p, n_classes
 
 
 @pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, np.float32, np.int16])
-@given(st.integers(1, 9), st.integers(1, 35))
+@given(st.integers(1, 9) | st.integers(1990, 2050), st.integers(1, 35))
 def test_one_point_to_a_set_at_every_edge(form, n, p):
     points = np.random.default_rng(p).integers(-999, 999, (n + 1, p)) * 1.0
     expected = np.sqrt(cdist(points[:1], points[1:], "sqeuclidean").mean())

@@ -1,0 +1,78 @@
+"""Moments of a tall float32 table from float32 products, which take half the time.
+
+They are good to about 1e-7 of the variances. What is solved from them is checked in float64.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._core.limits import SquaresOverflow
+from fastfs._core.threads import Workers, serial_blas
+from fastfs._engines.centred import Centred
+from fastfs._engines.moments import Moments, moments
+
+_LEAST_COLUMNS, _LEAST_WORK = 128, 1e8  # n p²; with less, the check costs what the products save
+_SAMPLE_ROWS, _SAMPLE_COLUMNS = 160, 48
+_VERY_TALL = 20  # rows for each column; with fewer, many axes cost more than the products
+_WEAKEST = 0.05  # of the mean variance; an axis with less is unlikely to pass the check
+_RESIDUAL, _ALONG = 1e-5, 1e-6  # of an eigenvalue; the part along its axis is its own error
+
+
+def rough_moments(
+    X: Any, workers: Workers, n_axes: int | None = 0, extra: Any = None
+) -> Moments | None:
+    """The pooled moments, or None where they would not pay, or not give so many principal axes.
+
+    ``n_axes`` is None if a share of the variance will decide it.
+    """
+    n, p = X.shape
+    if not (isinstance(X, np.ndarray) and X.dtype == np.float32):
+        return None
+    if p < _LEAST_COLUMNS or n * p * p < _LEAST_WORK:
+        return None
+    if n < _VERY_TALL * p and (n_axes is None or n_axes > p / 4):
+        return None
+    rows = np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS)
+    sample = X[rows] if extra is None else np.column_stack([X[rows], extra[rows]])
+    with np.errstate(all="ignore"):
+        offsets = np.subtract(sample, sample[0], dtype=float)
+        centre = sample[0] + offsets.mean(axis=0)  # exactly a constant column's value
+        reach = abs(offsets).max(axis=0)
+    if not ((reach == 0) | ((reach > 1e-12) & (reach < 1e12))).all():
+        return None
+    if n_axes and _is_weak(n_axes, offsets):
+        return None
+    try:
+        return moments(X, "pooled", workers, extra=extra, rough_about=centre)
+    except SquaresOverflow:
+        return None
+
+
+def _is_weak(axis: int, sample: np.ndarray) -> bool:
+    """A guess from the spectrum of a few columns. A wrong one costs only time."""
+    p = sample.shape[1]
+    cells = sample[:, np.linspace(0, p - 1, _SAMPLE_COLUMNS).astype(np.intp)]
+    cells -= cells.mean(axis=0)
+    values = np.linalg.eigvalsh(cells.T @ cells)
+    return (
+        values[-min(axis, round(_SAMPLE_COLUMNS * (1 + axis / p) / 2))] < _WEAKEST * values.mean()
+    )
+
+
+def axes_hold(
+    X: np.ndarray, found: Moments, values: np.ndarray, axes: np.ndarray, workers: Workers
+) -> bool:
+    """Whether these are eigenpairs of the true scatter, as nearly as float32 results can show.
+
+    One probe is half the weakest axis, and half a random mix that stands for them all.
+    """
+    if not values[-1] > 0:
+        return False
+    k, Z = len(values), Centred(X, found.means, workers, mild=True)  # float64 has digits to spare
+    mix = np.random.default_rng(0).choice([-1, 1], k) / np.sqrt(k)
+    mix[-1] = 1
+    with serial_blas():
+        probe = axes @ mix
+        residual = Z.normal_times(axes @ (mix / values), np.ones(len(X))) - probe
+        return bool(np.linalg.norm(residual) <= _RESIDUAL and abs(probe @ residual) <= _ALONG)
