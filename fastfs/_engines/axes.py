@@ -11,7 +11,8 @@ from fastfs._core.chunks import is_lazy
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import complete_basis, fix_signs, top_by_products, top_eigenpairs
+from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.eigen import complete_basis, top_by_products, top_eigenpairs
 from fastfs._engines.moments import Moments, moments
 from fastfs._engines.row_products import row_products
 from fastfs._engines.symmetric import top_by_tiles

@@ -192,7 +192,7 @@ class Centred:
         For a dense table, ``plus`` may differ by row.
         """
         assert self.codes is None and self.scale is None
-        if isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous:
+        if isinstance(self.X, np.ndarray) and self.X.flags.forc:
             return normal_product(self.X, self.centres[0], v, plus, weights, self.workers)
         if not sparse.issparse(self.X):
             along = self.times(v[:, None])[:, 0] + plus

@@ -4,31 +4,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.arrays import aligned
 from fastfs._core.notices import warn
-from fastfs._core.threads import Workers, serial_blas, threads_to_factorise
+from fastfs._core.threads import Workers, serial_blas
+from fastfs._engines.dense_eigen import dense_eigenpairs, dense_top, fix_signs
 from fastfs._engines.thin_products import thin_product
-from fastfs._kernels.bisection import bisect_top
 from fastfs._kernels.lanczos import extend
 from fastfs._kernels.simd import WIDTH
 from fastfs._kernels.symmetric import GROUP, add_strip_products
 
 _MAX_RESTARTS = 300
 SMALL = 640  # the largest matrix that is quicker to make whole than by tiles
-
-
-def fix_signs(vectors: np.ndarray) -> np.ndarray:
-    """Flip columns in place so that each one's entry of largest size is positive.
-
-    Of entries that tie to within 1e-6, the first decides, so that rounding cannot flip a sign.
-    """
-    sizes = abs(vectors)
-    leading = (sizes >= sizes.max(axis=0, initial=0) * (1 - 1e-6)).argmax(axis=0)
-    vectors *= np.where(vectors[leading, np.arange(vectors.shape[1])] < 0, -1, 1)
-    return vectors
 
 
 def prefers_dense(n: int, k: int, most: int = 450) -> bool:
@@ -68,48 +56,6 @@ def _one_tile(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         return out[:, :n].T
 
     return multiply
-
-
-def dense_eigenpairs(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The same by a direct method, whose time does not depend on the gaps between eigenvalues."""
-    with threads_to_factorise(len(A)):
-        values, vectors = _dense_top(A.astype(np.float64, copy=False), k)
-    return values.copy(), fix_signs(vectors.copy())
-
-
-def _dense_top(A: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """From the lower triangle."""
-    n, lapack = len(A), linalg.lapack
-    if n <= max(16, 6 * k):
-        values, vectors = np.linalg.eigh(A)
-        return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
-    # These are dsyevr's steps. Taken singly, they need not start again after its search fails.
-    room = n * min(max(n // 16, 8), 64)  # narrow panels suit a small matrix
-    reflectors, diagonal, beside, factors, _ = lapack.dsytrd(A, lower=True, lwork=room)
-    unit = max(abs(diagonal).max(), abs(beside).max()) or 1.0  # the search squares its input
-    band = diagonal / unit, beside / unit
-    values, blocks = _top_of_band(*band, k)
-    failed = len(values) != k  # the search can drop tied values
-    if not failed:
-        vectors, failed = lapack.dstein(*band, values, *blocks)
-    if failed:
-        values, vectors = linalg.eigh_tridiagonal(*band)
-    top = values.argsort(kind="stable")[: -k - 1 : -1]
-    vectors = vectors[:, top]
-    vectors[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, vectors[1:], k)[0]
-    return unit * values[top], vectors
-
-
-def _top_of_band(diagonal: np.ndarray, beside: np.ndarray, k: int) -> tuple[np.ndarray, Any]:
-    """A tridiagonal matrix's top eigenvalues, and the blocks that it falls into, for dstein."""
-    n = len(diagonal)
-    if abs(beside).min() > 1e-10:
-        bisect_top(diagonal, beside * beside, values := np.empty(k))
-        return values, (np.ones(n, np.intc), np.full(n, n, np.intc))
-    found, values, *blocks, failed = linalg.lapack.dstebz(
-        diagonal, beside, 2, 0, 0, n - k + 1, n, 0, "B"
-    )
-    return values[: 0 if failed else found], blocks
 
 
 class _TestSchedule:
@@ -229,7 +175,7 @@ def _lanczos(
             first, full = block.start, size + width > capacity
             if not full and step < tests.due:
                 continue
-            values, ritz = _dense_top(projected[:size, :size], size if full and restarts else k)
+            values, ritz = dense_top(projected[:size, :size], size if full and restarts else k)
             scale = max(abs(values).max(), abs(projected[:size, :size]).max())
             residuals = np.linalg.norm(
                 basis[size : size + width] @ image.T @ ritz[block, :k], axis=0

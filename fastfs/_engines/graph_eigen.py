@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.compressed_rows import CompressedRows
-from fastfs._engines.eigen import dense_eigenpairs, prefers_dense, top_by_products
+from fastfs._engines.dense_eigen import dense_eigenpairs
+from fastfs._engines.eigen import prefers_dense, top_by_products
 from fastfs._engines.sparse_factor import SparseFactor, require_room
 
 _WIDEST_CUT = 1200

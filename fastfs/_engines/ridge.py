@@ -1,6 +1,7 @@
 """Ridge weights and leave-one-out errors. The loss is a mean, and alpha is on its scale."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from fastfs._engines.row_products import row_products
 from fastfs._engines.squared import Squared
 
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
-_SETTLED = 2e-6  # of the weights; the step after such a one would be lost in float32
+_SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next step would be noise
 _UNLIKE = 1e4  # times the median variance
 
 
@@ -38,7 +39,7 @@ def solve_by_refining(loss: Squared, alpha: float) -> np.ndarray | None:
             step = -solve(gradient)
             w += step
             size, whole = abs(step * spreads).max(), abs(w * spreads).max()
-            if size <= _SETTLED * whole:
+            if size <= _SETTLED[loss.table.float_dtype] * whole:
                 return w
             if not size < 0.03 * min(last_size, whole):
                 return None
@@ -161,8 +162,14 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
     inverses = 1 / (values[:, None].clip(0) + alphas)
     solutions = (loss.c @ axes)[:, None] * inverses
 
+    by_row = loss.Z.X.tocsr() if loss.table.is_sparse else None
+
     def errors_of(rows: slice) -> np.ndarray:
-        scores, weights = loss.Z.block(rows, slice(None)) @ axes, loss.weights[rows]
+        if loss.table.is_sparse:
+            scores = replace(loss.Z, X=by_row[rows]).times(axes)
+        else:
+            scores = loss.Z.block(rows, slice(None)) @ axes
+        weights = loss.weights[rows]
         leverages = weights[:, None] * (scores**2 @ inverses + loss.fit_intercept)
         return (
             weights

@@ -1,4 +1,4 @@
-"""Moments of a tall float32 table from float32 products, which take half the time.
+"""Moments of a tall table from float32 products, which take half the time.
 
 They are good to about 1e-7 of the variances. What is solved from them is checked in float64.
 """
@@ -19,19 +19,14 @@ _WEAKEST = 0.05  # of the mean variance; an axis with less is unlikely to pass t
 _RESIDUAL, _ALONG = 1e-5, 1e-6  # of an eigenvalue; the part along its axis is its own error
 
 
-def rough_moments(
-    X: Any, workers: Workers, n_axes: int | None = 0, extra: Any = None
-) -> Moments | None:
-    """The pooled moments, or None where they would not pay, or not give so many principal axes.
-
-    ``n_axes`` is None if a share of the variance will decide it.
-    """
+def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) -> Moments | None:
+    """The pooled moments, or None where they would not pay, or not give so many principal axes."""
     n, p = X.shape
-    if not (isinstance(X, np.ndarray) and X.dtype == np.float32):
+    if not isinstance(X, np.ndarray) or n * p * p < _LEAST_WORK:
         return None
-    if p < _LEAST_COLUMNS or n * p * p < _LEAST_WORK:
+    if p < _LEAST_COLUMNS * (1 if X.dtype == np.float32 else 2):
         return None
-    if n < _VERY_TALL * p and (n_axes is None or n_axes > p / 4):
+    if n < _VERY_TALL * p and n_axes > p / 4:
         return None
     rows = np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS)
     sample = X[rows] if extra is None else np.column_stack([X[rows], extra[rows]])
@@ -41,7 +36,7 @@ def rough_moments(
         reach = abs(offsets).max(axis=0)
     if not ((reach == 0) | ((reach > 1e-12) & (reach < 1e12))).all():
         return None
-    if n_axes and _is_weak(n_axes, offsets):
+    if n_axes > 1 and _is_weak(n_axes, offsets):
         return None
     try:
         return moments(X, "pooled", workers, extra=extra, rough_about=centre)
@@ -69,7 +64,7 @@ def axes_hold(
     """
     if not values[-1] > 0:
         return False
-    k, Z = len(values), Centred(X, found.means, workers, mild=True)  # float64 has digits to spare
+    k, Z = len(values), Centred(X, found.means, workers)
     mix = np.random.default_rng(0).choice([-1, 1], k) / np.sqrt(k)
     mix[-1] = 1
     with serial_blas():

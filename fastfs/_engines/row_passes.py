@@ -6,7 +6,12 @@ import numpy as np
 
 from fastfs._core.arrays import aligned, pad_columns, read_only
 from fastfs._core.threads import Workers, even_spans, shared_spans
-from fastfs._kernels.projection import add_normal_product, combine_centred, project_long_rows
+from fastfs._kernels.projection import (
+    add_normal_product,
+    add_normal_product_by_columns,
+    combine_centred,
+    project_long_rows,
+)
 from fastfs._kernels.simd import WIDTH
 
 _TASK_CELLS = 1 << 20
@@ -60,13 +65,17 @@ def combine_rows(X: Any, centres: Any, codes: Any, U: np.ndarray, workers: Worke
 def normal_product(
     X: Any, centre: Any, v: np.ndarray, plus: Any, weights: np.ndarray, workers: Workers
 ) -> np.ndarray:
-    """Z.T @ (weights * (Z @ v + plus)), with Z = X - centre."""
+    """Z.T @ (weights * (Z @ v + plus)), with Z = X - centre. X may be column-major too."""
     X, centre, total = read_only(X), np.array(centre), np.zeros(len(v))
     plus = np.full(len(X), plus, float)
 
     def of_rows(rows: slice) -> np.ndarray:
         part = np.zeros(len(v))
-        add_normal_product(X[rows], centre, v, plus[rows], weights[rows], part)
+        shared = centre, v, plus[rows], weights[rows], part
+        if X.flags.c_contiguous:
+            add_normal_product(X[rows], *shared)
+        else:
+            add_normal_product_by_columns(X.T, rows.start, *shared)
         return part
 
     workers.run(of_rows, _row_tasks(X), X.size / 4, fold=total.__iadd__)

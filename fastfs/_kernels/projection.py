@@ -127,3 +127,21 @@ def add_normal_product(X: Any, centre: Any, v: Any, plus: Any, weights: Any, out
             out[j] += (last[j] - centre[j]) * factor
         if i < len(X):
             factor = weights[i] * (along + plus[i])
+
+
+@kernel
+def add_normal_product_by_columns(
+    columns: Any, first: int, centre: Any, v: Any, plus: Any, weights: Any, out: Any
+) -> None:
+    """The same for the rows from ``first`` on of a column-major X. It uses up ``plus``."""
+    for j in range(len(v)):
+        cells, shift, factor = columns[j, first:], centre[j], v[j]
+        for i in range(len(plus)):
+            plus[i] += (cells[i] - shift) * factor
+    for i in range(len(plus)):
+        plus[i] *= weights[i]
+    for j in range(len(v) - 1, -1, -1):  # the last are still in the cache
+        cells, shift, along = columns[j, first:], centre[j], 0.0
+        for i in range(len(plus)):
+            along += (cells[i] - shift) * plus[i]
+        out[j] += along

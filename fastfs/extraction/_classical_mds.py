@@ -7,7 +7,7 @@ import numpy as np
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.axes import principal_axes
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import fix_signs
+from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.moments import moments
 from fastfs._engines.points import Distances, Points
 from fastfs._engines.symmetric import Spectrum, centred_spectrum

@@ -10,7 +10,7 @@ from fastfs._core.params import FLAG, NONE, integer, one_of
 from fastfs._core.table import read_table
 from fastfs._engines.axes import axes_of_products, principal_axes, rounding_along
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import fix_signs
+from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.filling import rescaled_columns
 from fastfs._engines.moments import table_moments
 from fastfs.extraction._base import LinearExtractor

@@ -11,7 +11,7 @@ from fastfs._core.limits import require_memory
 from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, one_of
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.eigen import fix_signs
+from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.graph import NO_LINKS, Links, bridge, directed, shortest_paths, undirected
 from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._engines.points import Distances, Points

@@ -109,7 +109,7 @@ class KarhunenLoeve(LinearExtractor):
             separability = _separability(found, values, axes)
         merit = separability if self.order == "separability" else values
         order = np.argsort(-merit, kind="stable")
-        kept = order[: k or count_for_share(merit[order], self.n_components, merit.sum())]  # type: ignore[arg-type]
+        kept = order[: k or count_for_share(merit[order], self.n_components, merit.sum())]
         axes = axes[:, kept]
         self.n_components_ = len(kept)
         self.components_ = axes.T.copy()

@@ -10,7 +10,8 @@ from fastfs._core.limits import require_memory
 from fastfs._core.params import FLAG, NONE, NUMBER, POSITIVE, Rule, integer, one_of
 from fastfs._core.table import Table
 from fastfs._core.threads import even_spans, spans
-from fastfs._engines.eigen import fix_signs, prefers_dense, top_eigenpairs
+from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.eigen import prefers_dense, top_eigenpairs
 from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.points import (
     Coordinates,

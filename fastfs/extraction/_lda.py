@@ -12,7 +12,7 @@ from fastfs._core.table import Table
 from fastfs._core.target import read_target
 from fastfs._engines.axes import principal_axes
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import fix_signs
+from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.moments import Moments, moments, table_moments
 from fastfs._engines.scores import ClassScores
 from fastfs.extraction._base import LinearExtractor

@@ -1,5 +1,6 @@
 """Principal component analysis."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from fastfs._engines.axes import (
     rounding_along,
 )
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import top_eigenpairs
+from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.projection import LEAST_STABLE
 from fastfs._engines.rough_moments import axes_hold, rough_moments
@@ -31,7 +32,7 @@ def count_components(wanted: Any, most: int, bound: str) -> int | None:
     return most if wanted is None else int(wanted) if is_integer(wanted) else None
 
 
-def count_for_share(values: np.ndarray, share: float, total: float) -> int:
+def count_for_share(values: np.ndarray, share: Any, total: float) -> int:
     """The fewest leading values that add up to this share of the total."""
     reached = np.cumsum(values) >= share * total * (1 - 1e-12)
     return int(reached.argmax()) + 1 if reached.any() else len(values)
@@ -93,7 +94,11 @@ class PCA(LinearExtractor):
         most = min(table.shape)
         k = count_components(self.n_components, most, "min(n_samples, n_features)")
         tall = choose_route(table.values, k) == "columns"
-        if tall and (rough := rough_moments(table.values, self._workers, k)):
+        if (
+            tall
+            and table.values.dtype == np.float32
+            and (rough := rough_moments(table.values, self._workers, k or 1))
+        ):
             values, axes = self._axes_of(rough, k, None)
             if axes_hold(table.values, rough, values, axes, self._workers):
                 self._moments = rough
@@ -106,9 +111,7 @@ class PCA(LinearExtractor):
         elif k is not None:
             values, axes = principal_axes(Z, k, found.squares.sum())
         else:
-            values, vectors = top_eigenpairs(row_products(Z), most)
-            k = count_for_share(values, self.n_components, found.squares.sum())  # type: ignore[arg-type]
-            values, axes = axes_from_rows(Z, values[:k], vectors[:, :k])
+            values, axes = axes_from_rows(Z, *self._top_share(row_products(Z)))
         return self._store(found, values, axes, table, 0.0)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
@@ -131,9 +134,11 @@ class PCA(LinearExtractor):
     def _axes_of(self, found: Moments, k: int | None, Z: Centred | None) -> tuple[Any, Any]:
         if k is not None:
             return axes_of_products(found.squares, k, Z, self._workers)
-        values, axes = top_eigenpairs(found.squares, len(found.squares))
-        k = count_for_share(values, self.n_components, found.squares.trace())  # type: ignore[arg-type]
-        return values[:k], axes[:, :k]
+        return self._top_share(found.squares)
+
+    def _top_share(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        count = partial(count_for_share, share=self.n_components, total=products.trace())
+        return dense_eigenpairs(products, count)
 
     def _store(
         self, found: Moments, values: Any, axes: Any, table: Table, resolution: float

@@ -7,7 +7,8 @@ from scipy import linalg
 
 from fastfs._core.threads import threads_to_factorise
 from fastfs._engines.centred import Centred
-from fastfs._engines.eigen import fix_signs, top_eigenpairs
+from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments
 from fastfs._engines.row_products import row_products
 

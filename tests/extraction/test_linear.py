@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 from fastfs import LDA, PCA, ClusteringTransform, KarhunenLoeve, within_class_distance
 from fastfs._engines import axes
-from fastfs._engines.eigen import fix_signs
+from fastfs._engines.dense_eigen import fix_signs
 from fastfs.extraction import _pca
 from tests.estimators import neighbour_errors
 from tests.reference.criteria import scatter
