@@ -162,11 +162,11 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
     inverses = 1 / (values[:, None].clip(0) + alphas)
     solutions = (loss.c @ axes)[:, None] * inverses
 
-    by_row = loss.Z.X.tocsr() if loss.table.is_sparse else None
+    X = loss.Z.X.tocsr() if loss.table.is_sparse else loss.Z.X
 
     def errors_of(rows: slice) -> np.ndarray:
         if loss.table.is_sparse:
-            scores = replace(loss.Z, X=by_row[rows]).times(axes)
+            scores = replace(loss.Z, X=X[rows]).times(axes)
         else:
             scores = loss.Z.block(rows, slice(None)) @ axes
         weights = loss.weights[rows]

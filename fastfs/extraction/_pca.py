@@ -94,11 +94,8 @@ class PCA(LinearExtractor):
         most = min(table.shape)
         k = count_components(self.n_components, most, "min(n_samples, n_features)")
         tall = choose_route(table.values, k) == "columns"
-        if (
-            tall
-            and table.values.dtype == np.float32
-            and (rough := rough_moments(table.values, self._workers, k or 1))
-        ):
+        single = table.float_dtype == np.float32
+        if tall and single and (rough := rough_moments(table.values, self._workers, k or 1)):
             values, axes = self._axes_of(rough, k, None)
             if axes_hold(table.values, rough, values, axes, self._workers):
                 self._moments = rough

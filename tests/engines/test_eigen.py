@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from fastfs._core.threads import Workers
+from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.symmetric import centred_spectrum
 
@@ -76,3 +77,16 @@ def test_bands_whose_eigenvalues_come_in_close_pairs(n, k, link):
     assert_allclose(values, np.linalg.eigvalsh(A)[::-1][:k], rtol=1e-14)
     assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-12)
     assert_allclose(A @ vectors, vectors * values, atol=1e-11)
+
+
+@pytest.mark.parametrize("k", [1, 17, 60, 130])
+@pytest.mark.parametrize("name", SPECTRA)
+def test_the_count_may_follow_from_the_eigenvalues(name, k, rng):
+    spectrum, Q = SPECTRA[name](130), np.linalg.qr(rng.normal(size=(130, 130)))[0]
+    A, seen = Q * spectrum @ Q.T, []
+    for count in k, lambda values: seen.append(values) or k:
+        values, vectors = dense_eigenpairs(A, count)
+        assert_allclose(values, spectrum[:k], atol=1e-12)
+        assert_allclose(A @ vectors, vectors * values, atol=1e-11)
+        assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-11)
+    assert_allclose(seen, [spectrum], atol=1e-12)

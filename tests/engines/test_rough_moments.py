@@ -69,6 +69,15 @@ def test_ridge_gives_the_result_of_float64(X, options, rng):
     assert ours.intercept_ == pytest.approx(exact.intercept_, rel=1e-7, abs=1e-7)
 
 
+@pytest.mark.parametrize("name", TABLES)
+def test_ridge_on_float64_keeps_its_digits(name, rng):
+    X = np.array(TABLES[name](rng, 2003, 263), float, order="CF"[len(name) % 2])
+    y = (X[:, 1:9] / X[:, 1:9].std(axis=0)).sum(axis=1) + rng.normal(size=len(X))
+    ours, exact = Ridge().fit(X, y), Ridge().fit(X, y, sample_weight=np.ones(len(X)))
+    effects = exact.coef_ * X.std(axis=0)
+    assert_allclose(ours.coef_ * X.std(axis=0), effects, atol=1e-9 * abs(effects).max())
+
+
 def test_the_check_tells_true_axes_from_false(rng):
     X = rng.normal(size=(6200, 130)).astype(np.float32)
     rough = rough_moments(X, Workers())
