@@ -21,10 +21,18 @@ _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the w
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 
 
+def _is_small(X: Any, per_entry: float) -> bool:
+    """Whether a sparse X's whole matrix, at this cost an entry, beats growing working sets."""
+    n, p = X.shape
+    return X.nnz * (X.nnz / n + 10) + per_entry * p * p < _ROUNDS_COST
+
+
 def gram_is_cheap(table: Table) -> bool:
     """Whether even one alpha repays the whole Gram matrix."""
     (n, p), X = table.shape, table.values
-    short_rows = not table.is_sparse or (X.format == "csr" and p * p < X.nnz < _SHORT_ROW * n)
+    short_rows = not table.is_sparse or (
+        X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, 12))
+    )
     cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
     return cheap or table.is_lazy or is_very_tall(X)
 
@@ -64,11 +72,10 @@ class Squared(Loss):
         if self.whole:
             self.describe(*self._take_whole_matrix())
             return
-        (n, p), n_cells = self.X.shape, self.X.size
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
         self.describe(found.means[0], found.within)
-        if self.table.is_sparse and n_cells * (n_cells / n + 10) + 4 * p * p < _ROUNDS_COST:
-            self.least_growth = p
+        if self.table.is_sparse and _is_small(self.X, 4):
+            self.least_growth = self.X.shape[1]
 
     def _take_whole_matrix(self) -> tuple[np.ndarray, np.ndarray]:
         """Also returns the columns' means and variances."""
