@@ -13,6 +13,7 @@ from fastfs._engines.eigen import prefers_dense, top_by_products
 from fastfs._engines.sparse_factor import SparseFactor, require_room
 
 _WIDEST_CUT = 1200
+_WIDEST_SPAN = 1e7
 
 
 def _sweep(M: Any) -> tuple[np.ndarray, int]:
@@ -44,8 +45,10 @@ def bottom_eigenpairs(
         )
         return -values, vectors
 
+    known, found = null[None], np.empty(0)
+
     def deflate(V: np.ndarray) -> np.ndarray:
-        return V - np.outer(null @ V, null).T
+        return V - np.dot((known @ V).T, known).T
 
     turns, widest = _sweep(M)
     if ceiling and widest > max(_WIDEST_CUT, 15 * np.sqrt(n)):
@@ -56,9 +59,13 @@ def bottom_eigenpairs(
             )
         return ceiling - values, vectors
     require_room(widest**2, n)  # a first estimate, as the exact count takes time
-    factor = SparseFactor(M, shift, turns, workers)
-    with serial_blas():
-        values, vectors = top_by_products(
-            lambda V: deflate(factor.solve(deflate(V))), n, k, tol=1e-8, spare=1
-        )
-    return 1 / values - factor.shift, vectors
+    while len(found) < k:  # eigenvalues far above the least are lost in its rounding, and redone
+        factor = SparseFactor(M, shift, turns, workers)
+        with serial_blas():
+            inverses, vectors = top_by_products(
+                lambda V: deflate(factor.solve(deflate(V))), n, k - len(found), 1e-8, spare=1
+            )
+        sure = slice(1 + np.count_nonzero(inverses[1:] > inverses[0] / _WIDEST_SPAN))
+        found = np.append(found, 1 / inverses[sure] - factor.shift)
+        known, shift = np.vstack([known, vectors.T[sure]]), 1e-3 * _WIDEST_SPAN / inverses[0]
+    return found, known[1:].T.copy()

@@ -14,13 +14,14 @@ from fastfs._engines.squared import Squared
 
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next step would be noise
+_WEAKEST = 3e-5  # of the correlations' eigenvalues that a rough matrix can show
 _UNLIKE = 1e4  # times the median variance
 
 
 def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
     """The weights, by a factor of the products along the table's short side."""
     products, roots = (loss.gram, None) if loss.whole else _row_products(loss)
-    if not (solve := _solver(products, alpha, 1e-11)):
+    if not (solve := _solver(products, alpha)):
         return _by_svd(loss, np.array([alpha]))[1](0)
     if roots is None:
         return solve(loss.c)
@@ -29,10 +30,15 @@ def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
 
 def solve_by_refining(loss: Squared, alpha: float) -> np.ndarray | None:
     """The same where the Gram matrix is rough, and so only guides. None if it guides too poorly."""
-    if not (solve := _solver(loss.gram, alpha, 1e-6)):
+    if not (solve := _solver(loss.gram, alpha)):
         return None
-    w, spreads, last_size = solve(loss.c), np.sqrt(loss.variances), np.inf
     with serial_blas():
+        # Rounding can pass a null direction off as a weak one, and no gradient would show it.
+        spreads, last_size = np.sqrt(loss.variances + alpha), np.inf
+        once = spreads * solve(spreads * np.random.default_rng(0).standard_normal(len(spreads)))
+        if np.linalg.norm(once) < _WEAKEST * np.linalg.norm(spreads * solve(spreads * once)):
+            return None
+        w = solve(loss.c)
         while True:
             gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
             gradient[loss.flat] = 0  # a large constant leaves rounding behind
@@ -72,11 +78,11 @@ def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
     return linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
 
 
-def _solver(A: np.ndarray, alpha: float, least: float) -> Callable[[np.ndarray], np.ndarray] | None:
-    """From b to (A + alpha I)^-1 b. None if a pivot is under the ``least`` share of A's entry."""
+def _solver(A: np.ndarray, alpha: float) -> Callable[[np.ndarray], np.ndarray] | None:
+    """From b to (A + alpha I)^-1 b. None if that is too near singular."""
     with threads_to_factorise(len(A)):
         factor, failed = _factor(A, alpha)
-    if failed or (factor.diagonal() ** 2 <= least * A.diagonal()).any():
+    if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
         return None
     return lambda b: linalg.lapack.dpotrs(factor, b, lower=True)[0]
 
@@ -162,13 +168,12 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
     inverses = 1 / (values[:, None].clip(0) + alphas)
     solutions = (loss.c @ axes)[:, None] * inverses
 
-    X = loss.Z.X.tocsr() if loss.table.is_sparse else loss.Z.X
+    is_sparse = loss.table.is_sparse
+    Z = replace(loss.Z, X=loss.Z.X.tocsr()) if is_sparse else loss.Z
 
     def errors_of(rows: slice) -> np.ndarray:
-        if loss.table.is_sparse:
-            scores = replace(loss.Z, X=X[rows]).times(axes)
-        else:
-            scores = loss.Z.block(rows, slice(None)) @ axes
+        part = replace(Z, X=Z.X[rows])
+        scores = part.times(axes) if is_sparse else part.block(slice(None), slice(None)) @ axes
         weights = loss.weights[rows]
         leverages = weights[:, None] * (scores**2 @ inverses + loss.fit_intercept)
         return (

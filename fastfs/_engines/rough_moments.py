@@ -16,6 +16,7 @@ _LEAST_COLUMNS, _LEAST_WORK = 128, 1e8  # n p²; with less, the check costs what
 _SAMPLE_ROWS, _SAMPLE_COLUMNS = 160, 48
 _VERY_TALL = 20  # rows for each column; with fewer, many axes cost more than the products
 _WEAKEST = 0.05  # of the mean variance; an axis with less is unlikely to pass the check
+_LEAST_LEFT = 2e-3  # of the variance; less, as a difference of rough sums, would lose its digits
 _RESIDUAL, _ALONG = 1e-5, 1e-6  # of an eigenvalue; the part along its axis is its own error
 
 
@@ -36,7 +37,7 @@ def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) 
         reach = abs(offsets).max(axis=0)
     if not ((reach == 0) | ((reach > 1e-12) & (reach < 1e12))).all():
         return None
-    if n_axes > 1 and _is_weak(n_axes, offsets):
+    if n_axes and _is_weak(n_axes, offsets):
         return None
     try:
         return moments(X, "pooled", workers, extra=extra, rough_about=centre)
@@ -50,9 +51,8 @@ def _is_weak(axis: int, sample: np.ndarray) -> bool:
     cells = sample[:, np.linspace(0, p - 1, _SAMPLE_COLUMNS).astype(np.intp)]
     cells -= cells.mean(axis=0)
     values = np.linalg.eigvalsh(cells.T @ cells)
-    return (
-        values[-min(axis, round(_SAMPLE_COLUMNS * (1 + axis / p) / 2))] < _WEAKEST * values.mean()
-    )
+    own = values[-min(axis, round(_SAMPLE_COLUMNS * (1 + axis / p) / 2))]
+    return own < _WEAKEST * values.mean() or np.median(values) < _LEAST_LEFT * values.mean() / 2
 
 
 def axes_hold(
@@ -62,9 +62,10 @@ def axes_hold(
 
     One probe is half the weakest axis, and half a random mix that stands for them all.
     """
-    if not values[-1] > 0:
-        return False
     k, Z = len(values), Centred(X, found.means, workers)
+    left = 1 - values.sum() / (found.squares.trace() or 1)
+    if values[-1] <= 0 or (k < len(axes) and left < _LEAST_LEFT):
+        return False
     mix = np.random.default_rng(0).choice([-1, 1], k) / np.sqrt(k)
     mix[-1] = 1
     with serial_blas():

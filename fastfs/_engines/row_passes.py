@@ -1,4 +1,4 @@
-"""Thin products with a row-major table, whose cells are centred as they are read."""
+"""Thin products with a dense table, whose cells are centred as they are read."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ def _row_tasks(X: np.ndarray) -> list[slice]:
 
 
 def dot_rows(X: Any, centre: Any, V: np.ndarray, dtype: Any, workers: Workers) -> np.ndarray:
-    """(X - centre) @ V, for long rows."""
+    """(X - centre) @ V, for a row-major X with long rows."""
     (n, p), X = X.shape, read_only(X)
     out = np.empty((n, V.shape[1]), dtype)
     padded = aligned((V.shape[1] + 1, p + -p % WIDTH), float)
@@ -38,7 +38,7 @@ def dot_rows(X: Any, centre: Any, V: np.ndarray, dtype: Any, workers: Workers) -
 
 
 def combine_rows(X: Any, centres: Any, codes: Any, U: np.ndarray, workers: Workers) -> np.ndarray:
-    """(X - centres[codes]).T @ U."""
+    """(X - centres[codes]).T @ U, for a row-major X."""
     (n, p), X = X.shape, read_only(X)
     centres = pad_columns(np.array(centres, float), WIDTH)
     codes = np.zeros(n, np.intp) if codes is None else codes.astype(np.intp)
@@ -65,7 +65,7 @@ def combine_rows(X: Any, centres: Any, codes: Any, U: np.ndarray, workers: Worke
 def normal_product(
     X: Any, centre: Any, v: np.ndarray, plus: Any, weights: np.ndarray, workers: Workers
 ) -> np.ndarray:
-    """Z.T @ (weights * (Z @ v + plus)), with Z = X - centre. X may be column-major too."""
+    """Z.T @ (weights * (Z @ v + plus)), with Z = X - centre, for X in either order."""
     X, centre, total = read_only(X), np.array(centre), np.zeros(len(v))
     plus = np.full(len(X), plus, float)
 

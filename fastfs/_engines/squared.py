@@ -19,6 +19,7 @@ _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _TIGHT = 2e-4  # a gap at which the support is all but final
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
+_MADE, _SWEPT = 12, 4  # such steps for each entry: if it is made at once, and if only when needed
 
 
 def _is_small(X: Any, per_entry: float) -> bool:
@@ -31,7 +32,7 @@ def gram_is_cheap(table: Table) -> bool:
     """Whether even one alpha repays the whole Gram matrix."""
     (n, p), X = table.shape, table.values
     short_rows = not table.is_sparse or (
-        X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, 12))
+        X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, _MADE))
     )
     cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
     return cheap or table.is_lazy or is_very_tall(X)
@@ -74,7 +75,7 @@ class Squared(Loss):
             return
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
         self.describe(found.means[0], found.within)
-        if self.table.is_sparse and _is_small(self.X, 4):
+        if self.table.is_sparse and _is_small(self.X, _SWEPT):
             self.least_growth = self.X.shape[1]
 
     def _take_whole_matrix(self) -> tuple[np.ndarray, np.ndarray]:

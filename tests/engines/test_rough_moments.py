@@ -50,11 +50,12 @@ def test_rough_moments_are_close(n, p, order, rng):
     assert_array_equal(rough.squares, rough_moments(X, Workers(1), extra=y).squares)
 
 
-@pytest.mark.parametrize("k", [4, 40, 0.9, None])
+@pytest.mark.parametrize("k", [4, 30, 40, 0.9, None])
 def test_pca_gives_the_result_of_float64(X, k):
     ours, exact = PCA(k).fit(X), PCA(k).fit(X.astype(float))
     values, scatter = exact.explained_variance_, np.cov(X.astype(float).T)
     assert_allclose(ours.explained_variance_, values, rtol=1e-6, atol=1e-20 * values[0])
+    assert ours.noise_variance_ == pytest.approx(exact.noise_variance_, rel=1e-5, abs=0)
     residuals = ours.components_ @ scatter - values[:, None] * ours.components_
     assert (np.linalg.norm(residuals, axis=1) <= 2e-5 * values + 1e-12 * values[0]).all()
 
@@ -76,6 +77,34 @@ def test_ridge_on_float64_keeps_its_digits(name, rng):
     ours, exact = Ridge().fit(X, y), Ridge().fit(X, y, sample_weight=np.ones(len(X)))
     effects = exact.coef_ * X.std(axis=0)
     assert_allclose(ours.coef_ * X.std(axis=0), effects, atol=1e-9 * abs(effects).max())
+
+
+@pytest.mark.parametrize("kind", ["total", "fixed sum", "one-hot"])
+@pytest.mark.parametrize("seed", range(3))
+def test_ridge_without_a_penalty_takes_the_shortest_weights(kind, seed):
+    rng = np.random.default_rng(seed)
+    X = np.eye(260)[np.arange(1600) % 260] if kind == "one-hot" else rng.poisson(3, (1600, 260))
+    if kind != "one-hot":
+        X[:, 0] = X[:, 1:].sum(axis=1) if kind == "total" else 2000 - X[:, 1:].sum(axis=1)
+    y = X @ rng.normal(size=260) + rng.normal(size=1600)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean())[0]
+    assert_allclose(Ridge(0).fit(X, y).coef_, expected, atol=1e-8)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cell_whose_square_underflows_does_no_harm(rng):
+    X, y = rng.normal(size=(2000, 256)), rng.normal(size=2000)
+    X[:, 0] = 1e-25 * (np.arange(2000) == 5)
+    assert_allclose(Ridge().fit(X, y).coef_, Ridge().fit(X, y, np.ones(2000)).coef_, rtol=1e-8)
+
+
+def test_partial_fit_goes_on_only_for_the_axes_that_were_checked(rng):
+    X = rng.normal(size=(7000, 130)).astype(np.float32)
+    model, whole = PCA(5).fit(X[:6500]).partial_fit(X[6500:]), PCA(5).fit(X.astype(float))
+    assert_allclose(model.explained_variance_, whole.explained_variance_, rtol=1e-6)
+    with pytest.raises(ValueError, match="n_components has changed"):
+        model.set_params(n_components=9).partial_fit(X)
+    assert model.fit(X[:500]).set_params(n_components=11).partial_fit(X).n_components_ == 11
 
 
 def test_the_check_tells_true_axes_from_false(rng):

@@ -12,6 +12,7 @@ from sklearn.neighbors import kneighbors_graph
 from fastfs import GTM, LLE, MDS, ClassicalMDS, Isomap, KernelPCA, LaplacianEigenmaps
 from fastfs._core import limits
 from fastfs._core.threads import Workers
+from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._engines.neighbours import Index
 from tests.estimators import neighbour_errors
 
@@ -131,6 +132,15 @@ def test_lle_equals_scikit_learn(method):
     ours = LLE(n_neighbors=12, method=method).fit(ROLL)
     assert_same_up_to_sign(ours.embedding_, peer.embedding_, 1e-3)
     assert ours.reconstruction_error_ == pytest.approx(peer.reconstruction_error_, rel=1e-2)
+
+
+def test_eigenvalues_far_above_the_least_are_right(rng):
+    links = kneighbors_graph(rng.normal(size=(600, 6)) + 100 * (np.arange(600) % 3)[:, None], 8)
+    M = sparse.csr_array(sparse.csgraph.laplacian(links + links.T))
+    values, vectors = bottom_eigenpairs(M, np.ones(600), 25, 1e-13, Workers())
+    assert_allclose(values, np.linalg.eigvalsh(M.toarray())[1:26], atol=1e-9)
+    assert_allclose(M @ vectors, vectors * values, atol=1e-6)
+    assert_allclose(vectors.T @ vectors, np.eye(25), atol=1e-9)
 
 
 def test_lle_on_a_tangled_graph_equals_scikit_learn(rng):
