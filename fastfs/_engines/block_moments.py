@@ -92,7 +92,7 @@ def _products(
     def write(some: slice) -> None:
         total = Products(p, dtype)
         panels = total.blank_chunks(DEPTH)[0]
-        places, lines = np.empty(len(codes), np.intp), np.empty(panels.nbytes // 60, np.intp)
+        places, lines = np.empty(len(codes), np.intp), np.empty(panels.size // 7, np.intp)
         first = some.start if own else -1
         write_products(
             source, running, panels, places, lines, total.lower, np.empty(p), first, out[some]

@@ -15,7 +15,7 @@ from fastfs._kernels.products import (
     pack_and_add,
     pack_chunks,
 )
-from fastfs._kernels.simd import REGISTER_BYTES
+from fastfs._kernels.simd import REGISTER_BYTES, WIDTH
 
 _PACKED_CELLS = 1 << 20
 LEAST_PACKED = 1e7  # multiply-adds; fewer do not repay the packing
@@ -40,7 +40,10 @@ class Panels:
 
     def blank_chunks(self, n_rows: int) -> np.ndarray:
         shape = -(-n_rows // DEPTH), self.n_panels, DEPTH + 1, self.lanes
-        return aligned(shape, self.dtype, zeroed=False)
+        chunks = aligned(shape, self.dtype, zeroed=False)
+        if self.lanes > WIDTH:  # half of it may go unwritten, and stray subnormal numbers are slow
+            chunks[:, -1:] = 0
+        return chunks
 
 
 class Products(Panels):
