@@ -81,7 +81,7 @@ class CompressedRows:
 
     def _run(self, kernel: Any, operands: tuple, workers: Workers) -> np.ndarray:
         out = operands[-1]
-        cost = self.n_cells * (0.7 + out.size / self.n_rows / 8) + 5 * self.n_rows
+        cost = self.n_cells * (0.7 + out.size / self.n_rows / 8) + 9 * self.n_rows
         if workers.would_share(cost):
             blocks = even_spans(self.n_rows, self.n_rows / (1 + cost / 1e6) / 2)
             workers.run(
