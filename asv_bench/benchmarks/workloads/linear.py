@@ -111,6 +111,7 @@ WORKLOADS = [
     pca("500,000 x 100, Fortran order", partial(changed, TALL, np.asfortranarray)),
     pca("500,000 x 100, float32", partial(changed, TALL, np.float32)),
     pca("30,011 x 769, float32", partial(changed, partial(low_rank, 30_011, 769), np.float32)),
+    pca("701 x 619, noise", partial(classes, 701, 619), k=5),
     pca("2,000 x 20,000, noise", partial(classes, 2000, 20_000), 2),
     pca("2,000 x 20,000, low rank", partial(low_rank, 2000, 20_000), 2),
     pca("9,001 x 5,003, low rank", partial(low_rank, 9001, 5003)),
