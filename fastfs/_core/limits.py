@@ -23,9 +23,14 @@ def memory_limit() -> float:
     return min(limit, int(share)) if share.isdigit() else limit
 
 
+def fits_in_memory(n_bytes: float) -> bool:
+    return n_bytes <= _ALWAYS_FITS or n_bytes <= memory_limit()
+
+
 def require_memory(n_bytes: float, what: str, way_out: str) -> None:
     """Raise before an allocation that would end in swapping or a killed process."""
-    if n_bytes > _ALWAYS_FITS and n_bytes > (limit := memory_limit()):
+    if not fits_in_memory(n_bytes):
+        limit = memory_limit()
         raise MemoryError(
             f"{what} needs {n_bytes / 1e9:,.1f} GB, and there are {limit / 1e9:,.1f} GB. {way_out}"
         )

@@ -9,6 +9,7 @@ from scipy import linalg
 from fastfs._core.threads import threads_to_factorise
 from fastfs._kernels.bisection import bisect_top
 
+_SMALL = 100
 Count = int | Callable[[np.ndarray], int]  # the function is given all the eigenvalues, falling
 
 
@@ -33,7 +34,7 @@ def dense_eigenpairs(A: np.ndarray, k: Count) -> tuple[np.ndarray, np.ndarray]:
 def dense_top(A: np.ndarray, k: Count) -> tuple[np.ndarray, np.ndarray]:
     """The same from the lower triangle, with any signs."""
     n, lapack = len(A), linalg.lapack
-    if n <= 16 or (n <= 100 if callable(k) else k > (0.7 * n if n > 100 else n / 6)):
+    if _takes_all(n, k):
         values, vectors = np.linalg.eigh(A)
         k = k(values[::-1]) if callable(k) else k
         return values[: -k - 1 : -1], vectors[:, : -k - 1 : -1]
@@ -49,6 +50,13 @@ def dense_top(A: np.ndarray, k: Count) -> tuple[np.ndarray, np.ndarray]:
     vectors, room = vectors[:, top], k if k < 16 else 64 * k + 4160  # enough for its blocked form
     vectors[1:] = lapack.dormqr("L", "N", reflectors[1:, :-1], factors, vectors[1:], room)[0]
     return unit * values[top], vectors
+
+
+def _takes_all(n: int, k: Count) -> bool:
+    """Whether all the eigenpairs in one call are the quickest way to k of them."""
+    if callable(k):
+        return n <= _SMALL
+    return n <= max(16, 6 * k) if n <= _SMALL else k > 0.7 * n
 
 
 def _few_of_band(diagonal: np.ndarray, beside: np.ndarray, k: int) -> Any:

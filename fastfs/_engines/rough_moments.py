@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.limits import SquaresOverflow
+from fastfs._core.limits import SquaresOverflow, fits_in_memory
 from fastfs._core.threads import Workers, serial_blas
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, moments
@@ -28,6 +28,8 @@ def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) 
     if p < _LEAST_COLUMNS * (1 if X.dtype == np.float32 else 2):
         return None
     if n < _VERY_TALL * p and n_axes > p / 4:
+        return None
+    if not fits_in_memory(2 * X.nbytes):  # the check would read a mapped file from the disk again
         return None
     rows = np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS)
     sample = X[rows] if extra is None else np.column_stack([X[rows], extra[rows]])

@@ -91,8 +91,8 @@ class _Tiled:
                     self._add_strip(i, padded, out)
             return out
 
-        cost = n * n * (height / 30 if self.stored else 1)
-        n_tasks = min(2 + 2 * int(cost / 2e6), len(self.strips))
+        cost = n * n * (height / 8 if self.stored else 1)
+        n_tasks = min(2 + 2 * int(cost / (7e6 if self.stored else 2e6)), len(self.strips))
         self.workers.run(multiply, range(n_tasks), cost, fold=total.__iadd__, blas=not self.stored)
         self.stored = self.keep
         return total[:k, :n]

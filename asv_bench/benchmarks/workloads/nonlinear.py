@@ -218,7 +218,7 @@ MANIFOLDS = [
     embed("Isomap, Isolet", partial(real, "Isolet"), *ISOMAP),
     embed("LLE, swiss roll of 30,000", partial(roll, 30_000), *LLE, 4, None),
     embed("LLE, 4,003 x 29", partial(clusters, 4003, 29), *LLE, **BY_CLASS),
-    embed("LLE, 9,001 x 3", partial(classes, 9001, 3), *LLE, **BY_CLASS),
+    embed("LLE, 7,001 x 5", partial(classes, 7001, 5), *LLE, **BY_CLASS),
     embed("LLE, COIL20", partial(real, "COIL20"), *LLE, None, None, spread_out),
     embed("eigenmaps, swiss roll of 30,000", partial(roll, 30_000), *EIGENMAPS, 2, None),
     embed("eigenmaps, 6,001 x 40", partial(clusters, 6001, 40), *EIGENMAPS, **BY_CLASS),
