@@ -68,6 +68,13 @@ def find_in(rising: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndar
     return found, places[found]
 
 
+def chain_ends(links: np.ndarray) -> np.ndarray:
+    """Where each chain of links ends, at an item that links to itself."""
+    while not np.array_equal(further := links[links], links):
+        links = further
+    return links
+
+
 def read_only(X: np.ndarray) -> np.ndarray:
     """A plain view, so that one compiled signature serves writable, read-only and mapped data."""
     view = X.view(np.ndarray)

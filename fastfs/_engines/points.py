@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastfs._core.arrays import chain_ends
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, serial_blas, spans
 from fastfs._engines.compressed_rows import CompressedRows
@@ -180,10 +181,7 @@ class Distances:
     def twins(self) -> np.ndarray:
         zero = self.D == 0
         np.fill_diagonal(zero, True)
-        firsts = zero.argmax(axis=1)
-        while (firsts[firsts] != firsts).any():
-            firsts = firsts[firsts]
-        return firsts
+        return chain_ends(zero.argmax(axis=1))
 
     @cached_property
     def hashes(self) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastfs._core.arrays import aligned, stable_order
+from fastfs._core.arrays import aligned, chain_ends, stable_order
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import Workers, spans, threads_to_factorise
 from fastfs._kernels.elimination import Elimination
@@ -19,20 +19,13 @@ def require_room(n_cells: float, n: int) -> None:
     require_memory(8 * n_cells, f"So tangled a graph of {n:,} rows", way_out)
 
 
-def _followed(links: np.ndarray) -> np.ndarray:
-    """Where each chain of links ends, at an item that links to itself."""
-    while not np.array_equal(further := links[links], links):
-        links = further
-    return links
-
-
 def _tree(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ``order``, ``firsts`` and ``parents`` of ``Fronts``."""
     graph = Elimination(starts, ends)
     while graph.left:
         graph.advance()
     first_of = graph.lay_out()
-    leaders = _followed(np.asarray(graph.leader))
+    leaders = chain_ends(np.asarray(graph.leader))
     order = stable_order(first_of[leaders])
     firsts = np.flatnonzero(np.diff(leaders[order], prepend=-1, append=-1))
     parents = np.asarray(graph.parent)[leaders[order[firsts[:-1]]]]
@@ -44,7 +37,7 @@ def _share_out(parents: np.ndarray, costs: np.ndarray) -> tuple[list[np.ndarray]
     spent, fronts, children = costs.cumsum(), np.arange(len(costs)), (parents >= 0).nonzero()[0]
     first_child = fronts.copy()
     np.minimum.at(first_child, parents[children], children)
-    above = spent - (spent - costs)[_followed(first_child)] > spent[-1] / 8
+    above = spent - (spent - costs)[chain_ends(first_child)] > spent[-1] / 8
     below = fronts[~above]
     roots = np.flatnonzero((parents[below] < 0) | above[parents[below]])
     lots = costs[below].cumsum()[roots] // max(spent[-1] / 32, _TASK_COST)
