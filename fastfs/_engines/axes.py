@@ -7,55 +7,44 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.chunks import is_lazy
 from fastfs._core.threads import Workers, spans
+from fastfs._engines.axes_route import choose_route
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
-from fastfs._engines.dense_eigen import fix_signs
-from fastfs._engines.eigen import complete_basis, top_by_products, top_eigenpairs
+from fastfs._engines.dense_eigen import dense_eigenpairs, fix_signs
+from fastfs._engines.eigen import top_by_few_products, top_by_products, top_eigenpairs
+from fastfs._engines.lanczos import complete_basis
 from fastfs._engines.moments import Moments, moments
+from fastfs._engines.normal_products import NormalProducts, suits_fusing
 from fastfs._engines.row_products import row_products
-from fastfs._engines.symmetric import top_by_tiles
 
 _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
 _ROUNDING = 1e-26  # below this share, an eigenvalue is only the rounding of the data
+_ROUGH, _CHECKED = 3e-7, 1e-6  # residuals: sought with float32 products, and then required
 _LEAKED = 1e-20  # long sums of equal fractions can be off by 1e-11, which tilts the axes as much
 
 
-def choose_route(X: Any, k: int | None) -> str:
-    """Eigenvectors of the products of "columns" or of "rows", or "iterative" with neither."""
-    n, p = X.shape
-    short = min(n, p)
-    if is_lazy(X) and p <= n:  # each pass is dear, and one is enough
-        return "columns"
-    if k is not None and short > 20 * k:
-        cells = 10 * X.nnz if sparse.issparse(X) else n * p
-        if short * n * p > 250 * (k + 6) * cells:
-            return "iterative"
-    return "columns" if p <= n else "rows"
-
-
 def axes_of_products(
-    products: np.ndarray, k: int, Z: Centred | None, workers: Workers
+    products: np.ndarray, k: int, Z: Centred | None, workers: Workers, rough: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """The top k eigenpairs of ``products`` = Z.T @ Z.
 
     Small ones are redone from Z. Without it they are redone from the products, which is enough
     where only the columns' units made them small.
     """
-    values, axes = top_by_tiles(products, k, 1e-10, workers)
+    values, axes = top_eigenpairs(products, k, _ROUGH if rough else 1e-10, workers)
     n_flat = int(np.count_nonzero(products.diagonal() == 0))
     if values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
         return np.maximum(values, 0), axes
     if k < len(products):
-        values, axes = top_eigenpairs(products, len(products))
+        values, axes = dense_eigenpairs(products, len(products))
     first = 0
     while values[first] > _ROUNDING * values[0] and values[-1] < _STEP * values[first]:
         first = int(np.argmax(values < _STEP * values[first]))
         small = np.ascontiguousarray(axes[:, first:])
         inner = small.T @ products @ small if Z is None else Z.projected_products(small)
-        values[first:], turn = top_eigenpairs(inner, len(inner))
+        values[first:], turn = dense_eigenpairs(inner, len(inner))
         axes[:, first:] = small @ turn
     return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
 
@@ -77,7 +66,7 @@ def principal_axes(
 
     ``trace`` tells whether float32 can hold the products. ``known`` moments of X spare a pass.
     """
-    n, p = Z.shape
+    n = Z.shape[0]
     pooled = known if known is not None and known.kind == "pooled" else None
     route = "columns" if pooled else choose_route(Z.X, k)
     if route == "columns":
@@ -86,31 +75,57 @@ def principal_axes(
         products = outer_products("pooled", offsets)
         products += found.squares
         return axes_of_products(products, k, Z if refine else None, Z.workers)
-    if route == "iterative" and p <= n:
-        multiply = partial(_through_rows, Z)
-        return _settle(Z, *_redo_small(multiply, *top_by_products(multiply, p, k, 1e-8)))
+    fits_float32 = 1e-20 < trace < 1e30
     if route == "iterative":
-        return axes_from_rows(Z, *top_by_products(partial(_through_columns, Z), n, k, 1e-8))
-    if n >= 500 and n > 20 * k and 1e-20 < trace < 1e30:
-        return _axes_by_way_of_float32(Z, k)
-    return axes_from_rows(Z, *top_by_tiles(row_products(Z), k, 1e-10, Z.workers))
+        return _axes_by_products(Z, k, fits_float32)
+    # float32 finds the rows' subspace at twice the speed.
+    if n >= 500 and n > (10 if Z.X.dtype == np.float32 else 20) * k and fits_float32:
+        _, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, _ROUGH, Z.workers)
+        return _axes_near(guess, Z, k, of_rows=True)
+    return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k, 1e-10, Z.workers))
 
 
-def _axes_by_way_of_float32(Z: Centred, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """float32 finds the rows' subspace at twice the speed; float64 then settles and checks it."""
-    _, guess = top_by_tiles(row_products(Z, np.float32), k + 2, 3e-7, Z.workers)
+def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Without forming either matrix."""
+    (n, p), single = Z.shape, Z.X.dtype == np.float32
+    of_rows, found = p > n, None
+    if suits_fusing(Z.X) and Z.codes is None and Z.scale is None and (fits_float32 or not single):
+        fused = NormalProducts(Z)
+        found = top_by_few_products(fused, fused.size, k, _ROUGH if single else 1e-8, fused.cost)
+        if found and single:
+            return _axes_near(found[1], Z, k, fused.of_rows)
+        if found:
+            return _finish(Z, *found, fused.of_rows)
+    multiply = partial(_through_columns if of_rows else _through_rows, Z)
+    if sparse.issparse(Z.X):
+        found = top_by_few_products(multiply, min(n, p), k, 1e-8, 2 * Z.X.nnz + 5 * (n + p))
+    return _finish(Z, *(found or top_by_products(multiply, min(n, p), k, 1e-8)), of_rows)
+
+
+def _axes_near(
+    guess: np.ndarray, Z: Centred, k: int, of_rows: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Settle and check in float64 what float32 found."""
     passes: list[Any] = []
 
-    def multiply(U: np.ndarray) -> np.ndarray:
+    def through_columns(U: np.ndarray) -> np.ndarray:
         images = Z.transposed_times(U)
         passes.append(None if passes else (U.copy(), images))
         return Z.times(images)
 
-    values, vectors = top_by_products(multiply, len(guess), k, 1e-6, spare=2, start=guess)
-    if len(passes) > 1 or _drowned(values).any():
-        return axes_from_rows(Z, values, vectors)
+    multiply = through_columns if of_rows else partial(_through_rows, Z)
+    size, width = guess.shape
+    values, vectors = top_by_products(multiply, size, k, _CHECKED, width - k, guess)
+    if len(passes) != 1 or _drowned(values).any():
+        return _finish(Z, values, vectors, of_rows)
     U, images = passes[0]  # the vectors lie in U's span, which spares a pass
     return _settle(Z, values, images @ (U.T @ vectors))
+
+
+def _finish(Z: Centred, values: Any, vectors: Any, of_rows: bool) -> tuple[np.ndarray, np.ndarray]:
+    if of_rows:
+        return axes_from_rows(Z, values, vectors)
+    return _settle(Z, *_redo_small(partial(_through_rows, Z), values, vectors))
 
 
 def axes_from_rows(

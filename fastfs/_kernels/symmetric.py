@@ -5,22 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.projection import add_times_four
-from fastfs._kernels.simd import (
-    WIDTH,
-    item,
-    lane_numbers,
-    less,
-    load,
-    load_row,
-    prefetch,
-    splat,
-    store,
-    total,
-    where,
-)
+from fastfs._kernels.simd import WIDTH, add, item, load, mul, prefetch, splat, store
 
-GROUP = 4  # vectors that are multiplied at once
+BAND = 6  # rows, whose sums and factors stay in registers
 _LEAD = 8192  # bytes
 
 
@@ -37,77 +24,77 @@ def distances_from_products(
 
 
 @inline
-def _four(V: Any, at: int, like: Any) -> Any:
-    step = V.shape[1]
+def _band_of(V: Any, at: int) -> Any:
     return (
-        load(V, at, like),
-        load(V, at + step, like),
-        load(V, at + 2 * step, like),
-        load(V, at + 3 * step, like),
+        load(V, at, WIDTH),
+        load(V, at + WIDTH, WIDTH),
+        load(V, at + 2 * WIDTH, WIDTH),
+        load(V, at + 3 * WIDTH, WIDTH),
+        load(V, at + 4 * WIDTH, WIDTH),
+        load(V, at + 5 * WIDTH, WIDTH),
     )
 
 
 @inline
-def _four_factors(V: Any, at: int, like: Any) -> Any:
-    step = V.shape[1]
-    return (
-        splat(item(V, at), like),
-        splat(item(V, at + step), like),
-        splat(item(V, at + 2 * step), like),
-        splat(item(V, at + 3 * step), like),
-    )
+def _meet(cell: float, total: Any, other: Any, mirrored: Any, own: Any) -> Any:
+    """A cell adds to its row's sums, and its mirror image to its column's."""
+    cells = splat(cell, WIDTH)
+    return add(total, mul(cells, other)), add(mirrored, mul(cells, own))
 
 
 @inline
-def _step(a: Any, b: Any, V: Any, out: Any, at: int, own: Any, sums: Any, both: bool) -> Any:
-    """Cells of two rows meet four vectors, and so do their mirror images if ``both``."""
-    if both:
-        mirrored = add_times_four(add_times_four(_four(out, at, a), a, own[0]), b, own[1])
-        for c in range(GROUP):
-            store(out, at + c * out.shape[1], mirrored[c])
-    other = _four(V, at, a)
-    return add_times_four(sums[0], a, other), add_times_four(sums[1], b, other)
+def _column(A: Any, rows: Any, j: int, sums: Any, other: Any, mirrored: Any, own: Any) -> Any:
+    a, mirrored = _meet(item(A, rows[0] + j), sums[0], other, mirrored, own[0])
+    b, mirrored = _meet(item(A, rows[1] + j), sums[1], other, mirrored, own[1])
+    c, mirrored = _meet(item(A, rows[2] + j), sums[2], other, mirrored, own[2])
+    d, mirrored = _meet(item(A, rows[3] + j), sums[3], other, mirrored, own[3])
+    e, mirrored = _meet(item(A, rows[4] + j), sums[4], other, mirrored, own[4])
+    f, mirrored = _meet(item(A, rows[5] + j), sums[5], other, mirrored, own[5])
+    return (a, b, c, d, e, f), mirrored
 
 
 @inline
 def _add_tile(A: Any, shape: Any, top: int, left: int, V: Any, out: Any) -> None:
     """The tile is the first row of A."""
-    (n_rows, n_columns), zero, step, both = shape, splat(0.0, WIDTH), V.shape[1], left > top
-    whole, blank = n_columns - n_columns % WIDTH, (zero, zero, zero, zero)
-    inside = less(lane_numbers(zero), splat(np.int32(n_columns - whole), zero))
+    n_rows, width = shape
     # The first group reads the tile, so the fetching runs ahead by what the others' time allows.
-    pace = 16 * WIDTH * GROUP // len(V)
-    ahead = _LEAD + 8 * A.shape[1] * (len(V) - GROUP) // len(V)
-    for first in range(0, len(V), GROUP):
-        at = first * step
-        for i in range(0, n_rows, 2):
-            # Past the last row, V is 0 and ``out`` is never read.
-            upper, lower = i * n_columns, min(i + 1, n_rows - 1) * n_columns
-            own = _four_factors(V, at + top + i, zero), _four_factors(V, at + top + i + 1, zero)
-            sums = blank, blank
-            for j in range(0, whole, WIDTH):
+    pace, ahead = 8 * BAND // len(V), _LEAD + 8 * A.shape[1] * (len(V) - 1) // len(V)
+    for first in range(0, V.size, V.shape[1] * WIDTH):
+        theirs = first + left * WIDTH
+        for i in range(0, n_rows, BAND):
+            at, last, ours = i * width, (n_rows - 1) * width, first + (top + i) * WIDTH
+            rows = (  # past the last, V is 0 and ``out`` is never read
+                at,
+                min(at + width, last),
+                min(at + 2 * width, last),
+                min(at + 3 * width, last),
+                min(at + 4 * width, last),
+                min(at + 5 * width, last),
+            )
+            own, sums, start = _band_of(V, ours), _band_of(out, ours), 0
+            if left == top:
+                start, ahead = min(i + BAND, width), ahead + pace * (i + BAND)
+                for j in range(i, start):
+                    other = load(V, theirs + j * WIDTH, WIDTH)
+                    sums, _ = _column(A, rows, j, sums, other, other, own)
+            for j in range(start, width):
                 prefetch(A, ahead)
-                prefetch(A, ahead + pace // 2)
-                ahead += pace
-                a, b = load(A, upper + j, zero), load(A, lower + j, zero)
-                sums = _step(a, b, V, out, at + left + j, own, sums, both)
-            if whole < n_columns:
-                a = where(inside, load_row(A, 0, upper + whole, zero, 0.0), zero)
-                b = where(inside, load_row(A, 0, lower + whole, zero, 0.0), zero)
-                sums = _step(a, b, V, out, at + left + whole, own, sums, both)
-            for c in range(GROUP):
-                out[first + c, top + i] += total(sums[0][c])
-                out[first + c, top + i + 1] += total(sums[1][c])
+                ahead, at = ahead + pace, theirs + j * WIDTH
+                other, mirrored = load(V, at, WIDTH), load(out, at, WIDTH)
+                sums, mirrored = _column(A, rows, j, sums, other, mirrored, own)
+                store(out, at, mirrored)
+            for r in range(BAND):
+                store(out, ours + r * WIDTH, sums[r])
 
 
 @kernel
 def add_strip_products(
     tiles: Any, side: int, top: int, left: int, n: int, V: Any, out: Any
 ) -> None:
-    """Add to ``out = V @ A`` the part of some tiles in one strip, and of their mirror images.
+    """Add to ``out = A @ V`` the part of some tiles in one strip, and of their mirror images.
 
-    A is n x n. The tiles are flat, and start at row ``top`` and column ``left``. V has a multiple
-    of GROUP rows, and each is padded with zeros to whole registers.
+    A is n x n. The tiles are flat, and start at row ``top`` and column ``left``. V is cut into
+    groups of WIDTH columns, whose rows, like all strips but the last, come in whole bands.
     """
     for t in range(len(tiles)):
         j = left + t * side

@@ -6,7 +6,8 @@ import numpy as np
 
 from fastfs._core.params import one_of
 from fastfs._core.target import read_target
-from fastfs._engines.axes import choose_route, principal_axes, rounding_along
+from fastfs._engines.axes import principal_axes, rounding_along
+from fastfs._engines.axes_route import choose_route
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.projection import LEAST_STABLE

@@ -7,7 +7,8 @@ import numpy as np
 from fastfs._core.params import Rule, integer
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
-from fastfs._engines.axes import choose_route, principal_axes
+from fastfs._engines.axes import principal_axes
+from fastfs._engines.axes_route import choose_route
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import table_moments
 

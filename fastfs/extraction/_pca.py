@@ -10,10 +10,10 @@ from fastfs._core.table import Table
 from fastfs._engines.axes import (
     axes_from_rows,
     axes_of_products,
-    choose_route,
     principal_axes,
     rounding_along,
 )
+from fastfs._engines.axes_route import choose_route
 from fastfs._engines.centred import Centred
 from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.moments import Moments, table_moments
@@ -97,7 +97,7 @@ class PCA(LinearExtractor):
         tall = choose_route(table.values, k) == "columns"
         single = table.float_dtype == np.float32
         if tall and single and (rough := rough_moments(table.values, self._workers, k or 1)):
-            values, axes = self._axes_of(rough, k, None)
+            values, axes = self._axes_of(rough, k, None, rough=True)
             if axes_hold(table.values, rough, values, axes, self._workers):
                 self._moments, self._checked_for = rough, [self.n_components]
                 return self._store(rough, values, axes, table, 0.0)
@@ -134,9 +134,11 @@ class PCA(LinearExtractor):
         self._moments = found
         return self._store(found, *self._axes_of(found, k, None), table, 1e-14)
 
-    def _axes_of(self, found: Moments, k: int | None, Z: Centred | None) -> tuple[Any, Any]:
+    def _axes_of(
+        self, found: Moments, k: int | None, Z: Centred | None, rough: bool = False
+    ) -> tuple[Any, Any]:
         if k is not None:
-            return axes_of_products(found.squares, k, Z, self._workers)
+            return axes_of_products(found.squares, k, Z, self._workers, rough)
         return self._top_share(found.squares)
 
     def _top_share(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

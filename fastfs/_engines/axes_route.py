@@ -1,0 +1,56 @@
+"""Which route to a table's principal axes is cheapest. A wrong guess costs only time."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from fastfs._core.chunks import is_lazy
+from fastfs._core.threads import serial_blas
+from fastfs._engines.normal_products import suits_fusing
+
+_KEPT_COLUMNS = 1000  # a tall dense table of so few always has its products formed
+_SAMPLE_ROWS, _SAMPLE_COLUMNS, _MOST_SHOWN = 256, 128, 12
+_LEAST_SAVING = 8e6  # nanoseconds; less does not repay the sample
+
+
+def choose_route(X: Any, k: int | None) -> str:
+    """Eigenvectors of the products of "columns" or of "rows", or "iterative" with neither."""
+    n, p = X.shape
+    if is_lazy(X) and p <= n:  # each pass is dear, and one is enough
+        return "columns"
+    if k is not None and min(n, p) > 20 * k and _iterating_pays(X, k):
+        return "iterative"
+    return "columns" if p <= n else "rows"
+
+
+def _iterating_pays(X: Any, k: int) -> bool:
+    (n, p), short = X.shape, min(X.shape)
+    if not suits_fusing(X):
+        cells = 10 * X.nnz if sparse.issparse(X) else n * p
+        return short * n * p > 250 * (k + 6) * cells
+    if p <= min(n, _KEPT_COLUMNS):
+        return False
+    single = X.dtype == np.float32
+
+    def saving(steps: float) -> float:
+        """In nanoseconds. Rounding in float32 takes a pass over the basis at each step."""
+        by_matrix = short * n * p / (150 if single or p > n else 75) + steps * short**2 / 4
+        return by_matrix - steps * (1e5 + X.nbytes / 16 + single * 2.5 * short * steps)
+
+    if saving((45 + 2 * k) * (0.75 if single else 1)) > 0:  # even on noise
+        return True
+    return k <= _MOST_SHOWN and saving(8 + k) > _LEAST_SAVING and _falls_steeply(X, k)
+
+
+def _falls_steeply(X: np.ndarray, k: int) -> bool:
+    """Whether a sample's spectrum falls past the k-th value far faster than that of noise."""
+    random = np.random.default_rng(0)
+    rows = random.choice(len(X), min(_SAMPLE_ROWS, len(X)), replace=False)
+    cells = X[np.ix_(rows, random.choice(X.shape[1], _SAMPLE_COLUMNS, replace=False))]
+    with np.errstate(all="ignore"), serial_blas():
+        cells = cells - cells.mean(axis=0, dtype=float)
+        if not np.isfinite(products := cells.T @ cells).all():
+            return False
+        values = np.linalg.eigvalsh(products)
+    return bool(values[-k] > 3 * values[-3 * k - 8] + 1e-6 * values[-1])
