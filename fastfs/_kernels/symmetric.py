@@ -8,7 +8,7 @@ from fastfs._core.jit import inline, kernel
 from fastfs._kernels.simd import WIDTH, add, item, load, mul, prefetch, splat, store
 
 BAND = 6  # rows, whose sums and factors stay in registers
-_LEAD = 8192  # bytes
+_LEAD = 20_000  # bytes; a band of a tile is read side by side, so this must pass it
 
 
 @kernel
