@@ -63,15 +63,16 @@ def block_moments(
         few_rows = _are_few(int(np.bincount(source.codes).max()), p)
     variances = kind == "diagonal" or few_rows
     sums = aligned((3, n_classes, p + -p % WIDTH), np.float64)
-    running = Running(np.zeros(n_classes), sums[0], sums[1], sums[2, : n_classes * variances])
-    if rough_about is not None:  # a class that has some weight already keeps its shift
-        running.weights[:], running.shifts[:, :p] = 1e-300, rough_about
+    if rough := rough_about is not None:
+        sums[0, :, :p] = rough_about
+    squares = sums[2, : n_classes * variances]
+    running = Running(np.zeros(n_classes), sums[0], sums[1], squares, rough)
     means, offsets = np.empty((n_classes, p)), np.empty((n_classes, p))
     if variances:
         add_rows(source, np.arange(n), running, _NO_CHUNKS)
         squares = np.empty((n_classes, p))
     else:
-        dtype = np.float64 if rough_about is None else np.float32
+        dtype = np.float32 if rough else np.float64
         squares = _products(source, running, np.empty((n_matrices, p, p)), workers, dtype)
     if not math.isfinite(settle(running, means, offsets, squares.reshape(len(squares), -1))):
         raise SquaresOverflow

@@ -59,13 +59,14 @@ def bottom_eigenpairs(
             )
         return ceiling - values, vectors
     require_room(widest**2, n)  # a first estimate, as the exact count takes time
+    factor = SparseFactor(M, turns, workers)
     while len(found) < k:  # eigenvalues far above the least are lost in its rounding, and redone
-        factor = SparseFactor(M, shift, turns, workers)
+        shift = factor.factorise(shift)
         with serial_blas():
             inverses, vectors = top_by_products(
                 lambda V: deflate(factor.solve(deflate(V))), n, k - len(found), 1e-8, spare=1
             )
         sure = slice(1 + np.count_nonzero(inverses[1:] > inverses[0] / _WIDEST_SPAN))
-        found = np.append(found, 1 / inverses[sure] - factor.shift)
+        found = np.append(found, 1 / inverses[sure] - shift)
         known, shift = np.vstack([known, vectors.T[sure]]), 1e-3 * _WIDEST_SPAN / inverses[0]
     return found, known[1:].T.copy()

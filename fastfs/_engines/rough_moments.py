@@ -20,7 +20,9 @@ _LEAST_LEFT = 2e-3  # of the variance; less, as a difference of rough sums, woul
 _RESIDUAL, _ALONG = 1e-5, 1e-6  # of an eigenvalue; the part along its axis is its own error
 
 
-def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) -> Moments | None:
+def rough_moments(
+    X: Any, workers: Workers, n_axes: int = 0, weights: Any = None, extra: Any = None
+) -> Moments | None:
     """The pooled moments, or None where they would not pay, or not give so many principal axes."""
     n, p = X.shape
     if not isinstance(X, np.ndarray) or n * p * p < _LEAST_WORK:
@@ -31,7 +33,9 @@ def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) 
         return None
     if not fits_in_memory(2 * X.nbytes):  # the check would read a mapped file from the disk again
         return None
-    rows = np.random.default_rng(0).integers(n, size=_SAMPLE_ROWS)
+    shares = None if weights is None else weights / weights.sum()
+    weights = None if shares is None else n * shares  # in float32's range
+    rows = np.random.default_rng(0).choice(n, _SAMPLE_ROWS, p=shares)
     sample = X[rows] if extra is None else np.column_stack([X[rows], extra[rows]])
     with np.errstate(all="ignore"):
         offsets = np.subtract(sample, sample[0], dtype=float)
@@ -42,7 +46,7 @@ def rough_moments(X: Any, workers: Workers, n_axes: int = 0, extra: Any = None) 
     if n_axes and _is_weak(n_axes, offsets):
         return None
     try:
-        return moments(X, "pooled", workers, extra=extra, rough_about=centre)
+        return moments(X, "pooled", workers, None, weights, extra=extra, rough_about=centre)
     except SquaresOverflow:
         return None
 

@@ -47,11 +47,11 @@ def _share_out(parents: np.ndarray, costs: np.ndarray) -> tuple[list[np.ndarray]
 class SparseFactor:
     """Of M + shift I, from one triangle of a semidefinite M, in CSR or CSC.
 
-    The shift is raised if rounding outweighs it. The nodes are worked on under their ``numbers``,
-    which keep the work in the cache if neighbours have close ones.
+    The nodes are worked on under their ``numbers``, which keep the work in the cache if neighbours
+    have close ones.
     """
 
-    def __init__(self, M: Any, shift: float, numbers: np.ndarray, workers: Workers) -> None:
+    def __init__(self, M: Any, numbers: np.ndarray, workers: Workers) -> None:
         starts, ends = M.indptr.astype(np.intp), M.indices.astype(np.intc, copy=False)
         starts, ends, entries = mirrored(starts, ends, M.data, numbers)
         order, firsts, parents = _tree(starts, ends)
@@ -63,19 +63,24 @@ class SparseFactor:
         require_room(panel_starts[-1] + 2 * (heights - widths).max() ** 2, len(order))
         self.panels = Panels(firsts, row_starts, rows, panel_starts, np.empty(panel_starts[-1]))
         costs = 2000 + heights**2 * (1 + widths / 40)
-        lots, above = _share_out(parents, costs)
+        self.fronts, self.heights, self.cost = fronts, heights, costs.sum()
+        self.lots, self.above = _share_out(parents, costs)
+
+    def factorise(self, shift: float) -> float:
+        """Return the shift, which is raised if rounding outweighs it."""
 
         def fill(some: np.ndarray) -> bool:
-            return fronts.factorise(some, self.shift, panel_starts, self.panels.cells)
+            return self.fronts.factorise(some, shift, self.panels.starts, self.panels.cells)
 
         def fill_alone(front: int) -> bool:
-            with threads_to_factorise(heights[front]):
+            with threads_to_factorise(self.heights[front]):
                 return fill(np.array([front]))
 
-        for attempt in range(5):
-            self.shift = shift * 100**attempt
-            if all(workers.map(fill, lots, costs.sum(), blas=True)) and all(map(fill_alone, above)):
-                return
+        for _ in range(5):
+            below = self.workers.map(fill, self.lots, self.cost, blas=True)
+            if all(below) and all(map(fill_alone, self.above)):
+                return shift
+            shift *= 100
         raise ValueError("The graph's weights are lost in rounding. Rescale X.")
 
     def solve(self, V: np.ndarray) -> np.ndarray:

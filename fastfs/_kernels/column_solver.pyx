@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.math cimport INFINITY
 
-from fastfs._kernels.descent cimport HISTORY, Solver, cancelling_mix
+from fastfs._kernels.descent cimport HISTORY, Solver
 
 cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
 
@@ -25,7 +25,6 @@ cdef class ColumnSolver(Solver):
     cdef const double[::1] values, means
     cdef const double[:, ::1] shares
     cdef double[:, :, ::1] by_row  # h beside the fitted change, so that one cache line serves both
-    cdef double[:, ::1] history
     cdef double[::1] mixed
     cdef double mean_fitted, tol, last_gain
     cdef bint coupled
@@ -36,7 +35,7 @@ cdef class ColumnSolver(Solver):
         self.coupled, self.shares = shares is not None, h if shares is None else shares
         by_row = np.zeros((*h.shape, 2))
         by_row[:, :, 1] = h
-        self.by_row, self.mixed, self.history = by_row, np.zeros(h.shape[1] * self.coupled), np.empty((HISTORY + 1, self.m))
+        self.by_row, self.mixed = by_row, np.zeros(h.shape[1] * self.coupled)
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t e
@@ -68,15 +67,14 @@ cdef class ColumnSolver(Solver):
         cdef Py_ssize_t a, j
         for a in range(self.k):
             j = self.support[a]
-            self.move(j, self.history[row, a] - self.w[j])
-            self.w[j] = self.history[row, a]
+            self.move(j, self.history[row, j] - self.w[j])
+            self.w[j] = self.history[row, j]
 
     cdef void improve(self, long sweep, bint finishing) noexcept nogil:
         """Sweep the support alone, then try the mix of those sweeps whose changes cancel best."""
-        cdef double products[HISTORY * HISTORY]
         cdef double mix[HISTORY]
-        cdef double total, before, value
-        cdef Py_ssize_t a, s, t
+        cdef double before, value
+        cdef Py_ssize_t a, j, t
         cdef int rounds
         before, self.last_gain = self.last_gain, self.gain
         if self.gain < QUICK * before:
@@ -86,23 +84,17 @@ cdef class ColumnSolver(Solver):
                 if t:
                     self.sweep(True)
                 for a in range(self.k):
-                    self.history[t, a] = self.w[self.support[a]]
+                    self.history[t, self.support[a]] = self.w[self.support[a]]
             if self.duality_gap(True) <= 0.3 * self.tol:
                 return
             before = self.primal
-            for t in range(HISTORY):
-                for s in range(t + 1):
-                    total = 0
-                    for a in range(self.k):
-                        total += (self.history[t + 1, a] - self.history[t, a]) * (self.history[s + 1, a] - self.history[s, a]) * self.curvature[self.support[a]]
-                    products[s * HISTORY + t] = total
-            if not cancelling_mix(products, HISTORY, mix):
+            if not self.mix_history(mix):
                 return
             for a in range(self.k):
-                value = 0
+                j, value = self.support[a], 0
                 for t in range(HISTORY):
-                    value += mix[t] * self.history[t + 1, a]
-                self.history[0, a] = value if value * self.history[HISTORY, a] > 0 else 0
+                    value += mix[t] * self.history[t + 1, j]
+                self.history[0, j] = value if value * self.history[HISTORY, j] > 0 else 0
             self.jump(0)
             self.duality_gap(True)
             if not self.primal <= before:

@@ -24,9 +24,11 @@ cdef class Solver:
     cdef double gain  # the least by which the last sweep lowered the objective
     cdef readonly double gap
     cdef readonly long n_sweeps
+    cdef long max_sweeps
     cdef double work  # multiply-adds since the last look for Ctrl-C
     cdef double far, near  # the alphas of the last two solutions
     cdef double[:, ::1] earlier  # w and g at the first of them
+    cdef double[:, ::1] history  # w after successive sweeps
 
     cdef prepare(self, c, curvature, positive, penalties, double yy, origin)
     cdef void set_alpha(self, double alpha) noexcept nogil
@@ -34,6 +36,7 @@ cdef class Solver:
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil
     cdef void improve(self, long sweep, bint finishing) noexcept nogil
     cdef bint go_on(self, double reach) noexcept nogil
+    cdef bint mix_history(self, double* mix) noexcept nogil
     cdef void settle(self) noexcept nogil
     cdef void sweep(self, bint support_only) noexcept nogil
     cdef double duality_gap(self, bint support_only) noexcept nogil

@@ -75,7 +75,7 @@ cdef class Solver:
         self.m, self.yy, self.c, self.curvature, self.positive = len(c), yy, c, curvature, positive
         self.point, self.g, self.origin, self.l1, self.l2 = np.zeros((5, self.m))
         self.w, self.penalties, self.support = self.point, penalties, np.empty(self.m, np.intp)
-        self.g[:], self.earlier = self.c, np.zeros((2, self.m))
+        self.g[:], self.earlier, self.history = self.c, np.zeros((2, self.m)), np.empty((HISTORY + 1, self.m))
         if origin is not None:
             self.point[:] = origin
             self.origin[:] = self.w
@@ -94,6 +94,20 @@ cdef class Solver:
 
     cdef void improve(self, long sweep, bint finishing) noexcept nogil:
         """Do better on the support than one more sweep would."""
+
+    cdef bint mix_history(self, double* mix) noexcept nogil:
+        """The weights of the last HISTORY sweeps with which their steps on the support cancel best."""
+        cdef double products[HISTORY * HISTORY]
+        cdef double total
+        cdef Py_ssize_t a, j, s, t
+        for t in range(HISTORY):
+            for s in range(t + 1):
+                total = 0
+                for a in range(self.k):
+                    j = self.support[a]
+                    total += (self.history[t + 1, j] - self.history[t, j]) * (self.history[s + 1, j] - self.history[s, j]) * self.curvature[j]
+                products[s * HISTORY + t] = total
+        return cancelling_mix(products, HISTORY, mix)
 
     cdef void sweep(self, bint support_only) noexcept nogil:
         cdef Py_ssize_t e, j, count = self.k if support_only else self.m
@@ -189,7 +203,7 @@ cdef class Solver:
     cdef int descend(self, double tol, long max_sweeps) except -1 nogil:
         cdef long extra = 0
         cdef bint far
-        self.n_sweeps = 0
+        self.n_sweeps, self.max_sweeps = 0, max_sweeps
         self.begin(tol)
         while True:
             if self.work > 2e8:

@@ -8,7 +8,11 @@ cdef class GramSolver(Solver):
     cdef Py_ssize_t[::1] order, place
     cdef Py_ssize_t size
     cdef double spent
+    cdef double[:, ::1] gradients  # g, beside each row of the history
+    cdef int n_recorded
 
+    cdef bint keep_if_better(self, double before, double[::1] w, double[::1] g) noexcept nogil
+    cdef void extrapolate(self) noexcept nogil
     cdef void anchor(self, Py_ssize_t j, double w, double g) noexcept nogil
     cdef void solve_triangle(self, char* transposed, double* x) noexcept nogil
     cdef double diagonal(self, Py_ssize_t j) noexcept nogil

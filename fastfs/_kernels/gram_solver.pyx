@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memmove
 from scipy.linalg.cython_blas cimport daxpy, drot, dsymv, dsyrk, dtrsm, dtrsv
 from scipy.linalg.cython_lapack cimport dpotrf
 
-from fastfs._kernels.descent cimport Solver
+from fastfs._kernels.descent cimport HISTORY, Solver
 
 cdef enum:
     TOGETHER = 4  # new rows of the factor that repay a solve for several
@@ -21,6 +21,7 @@ cdef class GramSolver(Solver):
     def __init__(self, H, c, positive, penalties, double yy, origin=None):
         self.prepare(c, np.array(H.diagonal()), positive, penalties, yy, origin)
         self.H, self.L = H, np.empty((self.m, self.m))
+        self.gradients = np.empty((HISTORY + 1, self.m))
         self.rhs, self.step, self.trial, self.factored_l2 = np.zeros((4, self.m))
         self.order, self.place = np.full((2, self.m), -1, np.intp)
 
@@ -38,15 +39,38 @@ cdef class GramSolver(Solver):
             self.w[j] += reach * (w - self.earlier[0, j])
             self.g[j] += reach * (g - self.earlier[1, j])
             self.earlier[0, j], self.earlier[1, j] = w, g
+        return self.keep_if_better(before, self.earlier[0], self.earlier[1])
+
+    cdef bint keep_if_better(self, double before, double[::1] w, double[::1] g) noexcept nogil:
+        """After a leap from w and g, stop each weight at zero. Go back if the objective rose."""
+        cdef Py_ssize_t j
         for j in range(self.m):
-            if self.w[j] != 0 and self.w[j] * self.earlier[0, j] <= 0:
+            if self.w[j] != 0 and self.w[j] * w[j] <= 0:
                 self.move(j, -self.w[j])
                 self.w[j] = 0
         self.duality_gap(False)
         if not self.primal <= before:
-            self.w[:], self.g[:] = self.earlier[0], self.earlier[1]
+            self.w[:], self.g[:] = w, g
             return False
         return True
+
+    cdef void extrapolate(self) noexcept nogil:
+        """Record a sweep. After a few, leap to the mix of them whose steps cancel best."""
+        cdef double mix[HISTORY]
+        cdef Py_ssize_t j, t
+        self.history[self.n_recorded], self.gradients[self.n_recorded] = self.w, self.g
+        self.n_recorded += 1
+        if self.n_recorded <= HISTORY:
+            return
+        if self.mix_history(mix):
+            self.duality_gap(False)
+            for t in range(HISTORY - 1):  # as differences, since the weights can be large
+                for j in range(self.m):
+                    self.w[j] += mix[t] * (self.history[t + 1, j] - self.history[HISTORY, j])
+                    self.g[j] += mix[t] * (self.gradients[t + 1, j] - self.gradients[HISTORY, j])
+            self.keep_if_better(self.primal, self.history[HISTORY], self.gradients[HISTORY])
+        self.n_recorded = 0
+        self.extrapolate()
 
     cdef void settle(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -89,7 +113,7 @@ cdef class GramSolver(Solver):
         self.work += m
 
     cdef void begin(self, double tol) noexcept nogil:
-        self.spent = 0
+        self.spent, self.n_recorded = 0, 0
 
     cdef bint can_finish(self) noexcept nogil:
         return self.k <= EXACT_SUPPORT and self.gap > 1e-14 * self.yy
@@ -195,12 +219,17 @@ cdef class GramSolver(Solver):
         return INFINITY if count > self.k / 12.0 + 4 else count
 
     cdef void improve(self, long sweep, bint finishing) noexcept nogil:
-        # Sweeps go on until they have cost as much as the exact step would.
+        # Sweeps go on until they have cost as much as the exact step would. A new factor is
+        # followed by many changes, as the signs are still unsettled.
         cdef double k = self.k, n_changes = self.changes()
-        cdef double price = k * k * (k / 24 if n_changes == INFINITY else n_changes / 6)
+        cdef double fresh = k / (12 if sweep < self.max_sweeps // 8 else 96)
+        cdef double price = k * k * (fresh if n_changes == INFINITY else n_changes / 24)
         self.spent += k * self.m
         self.entering_only = False
-        if self.k == 0 or (self.k > EXACT_SUPPORT and self.spent < price / 4):
+        if self.k > EXACT_SUPPORT and self.spent < price:
+            self.extrapolate()
+            return
+        if self.k == 0:
             return
         self.step_exactly()
         self.entering_only = self.size > EXACT_SUPPORT and sweep % 4 != 0  # a full one mends rounding
@@ -208,7 +237,7 @@ cdef class GramSolver(Solver):
     cdef void step_exactly(self) noexcept nogil:
         cdef Py_ssize_t a, j, blocking
         cdef double share
-        self.spent = 0
+        self.spent, self.n_recorded = 0, 0
         if not (self.changes() == INFINITY and self.refactor()):
             for a in range(self.size - 1, -1, -1):
                 if self.w[self.order[a]] == 0:

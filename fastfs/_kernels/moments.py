@@ -40,12 +40,13 @@ class Source(NamedTuple):
 
 
 class Running(NamedTuple):
-    """Per class: its weight so far, its first row, and sums about that row."""
+    """Per class: its weight so far, a shift, and sums about it. The first row, unless ``given``."""
 
     weights: np.ndarray
     shifts: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
+    given: bool
 
 
 @inline
@@ -95,7 +96,7 @@ def _add_chunk(source: Source, rows: np.ndarray, running: Running, panels: np.nd
     p, one_class = X.shape[1], True
     for row in rows:
         code = codes[row]
-        if running.weights[code] == 0:
+        if running.weights[code] == 0 and not running.given:
             for j in range(p + (len(extra) > 0)):
                 running.shifts[code, j] = X[first + row, j] if j < p else extra[row]
         running.weights[code] += weights[row]

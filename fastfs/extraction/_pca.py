@@ -74,7 +74,8 @@ class PCA(LinearExtractor):
     _nests = True
     _rules = {"n_components": COMPONENTS, "whiten": FLAG}
     _moments: Moments | None
-    _checked_for: list[Any]  # if the moments are rough, the n_components that they suit
+    _rough: bool  # the moments are from float32 products
+    _checked_for: float | None  # and if so, the n_components that they suit
 
     def __init__(
         self,
@@ -99,10 +100,10 @@ class PCA(LinearExtractor):
         if tall and single and (rough := rough_moments(table.values, self._workers, k or 1)):
             values, axes = self._axes_of(rough, k, None, rough=True)
             if axes_hold(table.values, rough, values, axes, self._workers):
-                self._moments, self._checked_for = rough, [self.n_components]
+                self._moments, self._rough, self._checked_for = rough, True, self.n_components
                 return self._store(rough, values, axes, table, 0.0)
         found = table_moments(table, "pooled" if tall else "diagonal", self._workers)
-        self._moments, self._checked_for = found if tall else None, []
+        self._moments, self._rough = found if tall else None, False
         Z = Centred(table.values, found.means, self._workers)
         if tall:
             values, axes = self._axes_of(found, k, Z)
@@ -116,15 +117,15 @@ class PCA(LinearExtractor):
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix."""
         if not self.__sklearn_is_fitted__():
             table = self._start_fit(X, 1)
-            found, self._checked_for = table_moments(table, "pooled", self._workers), []
-        elif self._checked_for not in ([], [self.n_components]):
+            found, self._rough = table_moments(table, "pooled", self._workers), False
+        elif self._rough and self._checked_for != self.n_components:
             raise ValueError(
                 "n_components has changed since fit, whose float32 sums were checked only for "
                 "the old value. Fit again, or use partial_fit from the start."
             )
         elif self._moments is None:
             raise ValueError(
-                "fit kept no covariance of this wide X. Use partial_fit from the start."
+                "fit kept no covariance, as X has so many columns. Use partial_fit from the start."
             )
         else:
             table = self._read(self._new_rows(X))

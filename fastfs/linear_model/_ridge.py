@@ -10,6 +10,7 @@ from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._engines import ridge
+from fastfs._engines.moments import Moments
 from fastfs._engines.rough_moments import rough_moments
 from fastfs._engines.squared import Squared
 from fastfs.linear_model._base import Regressor
@@ -23,15 +24,11 @@ class _Ridge(Regressor):
     fit_intercept: bool
 
     def _prepare(
-        self, table: Table, y: np.ndarray, sample_weight: Any, direct: bool
+        self, table: Table, y: np.ndarray, weights: Any, direct: bool, known: Moments | None = None
     ) -> tuple[Squared, float]:
         """The centred problem, whose weights add up to 1, and what they added up to before."""
-        n, p = table.shape
-        weights = read_weights(sample_weight, n)
-        loss = Squared(
-            table, y, weights, self.fit_intercept, self._workers, whole=direct and p <= n
-        )
-        return loss, n if weights is None else weights.sum()
+        (n, p), given = table.shape, (table, y, weights, self.fit_intercept, self._workers)
+        return Squared(*given, direct and p <= n, known), n if weights is None else weights.sum()
 
     def _store(self, table: Table, loss: Squared, w: np.ndarray) -> Self:
         self.coef_ = w.astype(table.float_dtype)
@@ -86,12 +83,12 @@ class Ridge(_Ridge):
         most = _MOST_DIRECT_SPARSE if table.is_sparse else _MOST_DIRECT
         direct = table.is_lazy or min(table.shape) <= most
         y = self._read_target(y, table.shape[0]).values
-        tall = direct and sample_weight is None and table.shape[0] >= table.shape[1]
-        if tall and (rough := rough_moments(table.values, self._workers, extra=y)):
-            loss = Squared(table, y, None, self.fit_intercept, self._workers, known=rough)
-            if (w := ridge.solve_by_refining(loss, self.alpha / len(y))) is not None:
+        weights, tall = read_weights(sample_weight, len(y)), table.shape[0] >= table.shape[1]
+        if direct and tall and (rough := rough_moments(table.values, self._workers, 0, weights, y)):
+            loss, total = self._prepare(table, y, weights, True, rough)
+            if (w := ridge.solve_by_refining(loss, self.alpha / total)) is not None:
                 return self._store(table, loss, w)
-        loss, total = self._prepare(table, y, sample_weight, direct)
+        loss, total = self._prepare(table, y, weights, direct)
         alpha = self.alpha / total
         if direct:
             return self._store(table, loss, ridge.solve_directly(loss, alpha))
@@ -152,7 +149,7 @@ class RidgeCV(_Ridge):
         table = self._start_fit(X)
         alphas = read_alphas(self.alphas)
         y = self._read_target(y, table.shape[0]).values
-        loss, total = self._prepare(table, y, sample_weight, True)
+        loss, total = self._prepare(table, y, read_weights(sample_weight, len(y)), True)
         errors, weights_at = ridge.leave_one_out(loss, alphas / total)
         best = int(np.nanargmin(errors))
         self.alphas_, self.mse_path_ = alphas, errors

@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 from fastfs._core.threads import Workers
 from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.eigen import top_eigenpairs
+from fastfs._engines.lanczos import Plan, lanczos
 from fastfs._engines.symmetric import centred_spectrum
+from fastfs._engines.tiled import Tiled, one_tile
 
 SPECTRA = {
     "flat": lambda n: np.linspace(2, 1, n),
@@ -90,3 +92,41 @@ def test_the_count_may_follow_from_the_eigenvalues(name, k, rng):
         assert_allclose(A @ vectors, vectors * values, atol=1e-11)
         assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-11)
     assert_allclose(seen, [spectrum], atol=1e-12)
+
+
+@pytest.mark.parametrize(("n", "k"), [(700, 37), (1000, 80), (1403, 55)])
+@pytest.mark.parametrize("kind", ["noise", "spikes", "power", "deep tie"])
+def test_many_pairs_by_a_narrow_block(n, k, kind, rng):
+    noise = np.linalg.eigvalsh(np.cov(rng.normal(size=(n, n + 50))))[::-1]
+    spectrum = {
+        "noise": noise,
+        "spikes": noise + np.r_[1e4 * 0.5 ** np.arange(12), np.zeros(n - 12)],
+        "power": np.arange(1.0, n + 1) ** -1.5,
+        "deep tie": np.r_[noise[: k - 12], [noise[k - 12]] * 11, noise[k - 1 :]],
+    }[kind]
+    Q = np.linalg.qr(rng.normal(size=(n, n)))[0]
+    A = Q * spectrum @ Q.T
+    values, vectors = top_eigenpairs((A + A.T) / 2, k)
+    assert_allclose(values, spectrum[:k], rtol=1e-11)
+    assert (np.linalg.norm(A @ vectors - vectors * values, axis=0) < 1e-9 * values).all()
+    assert_allclose(vectors.T @ vectors, np.eye(k), atol=1e-11)
+
+
+@pytest.mark.parametrize("width", [1, 4, 8])
+def test_the_basis_stays_orthogonal_through_restarts(width):
+    spectrum = np.r_[30, 20, np.linspace(2, 1, 2998)]
+    found = lanczos(lambda V: spectrum[:, None] * V, 3000, 9, 1e-10, Plan(width, 96, 300))
+    assert found.converged
+    assert_allclose(found.values, spectrum[:9], rtol=1e-12)
+    assert_allclose(found.vectors.T @ found.vectors, np.eye(9), atol=1e-10)
+
+
+@given(n=st.integers(1, 60), k=st.integers(1, 19), base=st.sampled_from([0, 240, 500]))
+def test_tiles_of_any_size_times_any_block(n, k, base):
+    rng, n = np.random.default_rng(n), n + base
+    A, V = rng.normal(size=(n, n)), rng.normal(size=(n, k))
+    A += A.T
+    matrix = Tiled(lambda i, j: A[i, j], n, True, Workers())
+    for _ in range(2):  # as the tiles are made, and from their store
+        assert_allclose(matrix.times(V), A @ V, atol=1e-11)
+    assert_allclose(one_tile(A)(V[:, :4]), A @ V[:, :4], atol=1e-11)

@@ -70,12 +70,28 @@ def test_ridge_gives_the_result_of_float64(X, options, rng):
     assert ours.intercept_ == pytest.approx(exact.intercept_, rel=1e-7, abs=1e-7)
 
 
+def weights_by_float64(X, y, weights=None):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fastfs.linear_model._ridge.rough_moments", lambda *_: None)
+        return Ridge().fit(X, y, weights).coef_
+
+
+WEIGHTS = {
+    "none": lambda rng, n: None,
+    "counts": lambda rng, n: rng.poisson(1, n) * (np.arange(n) > n / 2) * 1.0,
+    "tiny": lambda rng, n: 1e-50 * rng.random(n),
+    "unlike": lambda rng, n: 10.0 ** rng.uniform(-60, 0, n),
+}
+
+
+@pytest.mark.parametrize("weighting", WEIGHTS)
 @pytest.mark.parametrize("name", TABLES)
-def test_ridge_on_float64_keeps_its_digits(name, rng):
+def test_ridge_on_float64_keeps_its_digits(name, weighting, rng):
     X = np.array(TABLES[name](rng, 2003, 263), float, order="CF"[len(name) % 2])
     y = (X[:, 1:9] / X[:, 1:9].std(axis=0)).sum(axis=1) + rng.normal(size=len(X))
-    ours, exact = Ridge().fit(X, y), Ridge().fit(X, y, sample_weight=np.ones(len(X)))
-    effects = exact.coef_ * X.std(axis=0)
+    weights = WEIGHTS[weighting](rng, len(X))
+    ours = Ridge().fit(X, y, weights)
+    effects = weights_by_float64(X, y, weights) * X.std(axis=0)
     assert_allclose(ours.coef_ * X.std(axis=0), effects, atol=1e-9 * abs(effects).max())
 
 
@@ -95,7 +111,7 @@ def test_ridge_without_a_penalty_takes_the_shortest_weights(kind, seed):
 def test_a_cell_whose_square_underflows_does_no_harm(rng):
     X, y = rng.normal(size=(2000, 256)), rng.normal(size=2000)
     X[:, 0] = 1e-25 * (np.arange(2000) == 5)
-    assert_allclose(Ridge().fit(X, y).coef_, Ridge().fit(X, y, np.ones(2000)).coef_, rtol=1e-8)
+    assert_allclose(Ridge().fit(X, y).coef_, weights_by_float64(X, y), rtol=1e-8)
 
 
 def test_partial_fit_goes_on_only_for_the_axes_that_were_checked(rng):

@@ -17,7 +17,10 @@ def laplacian_of(links):
 
 
 def factor_of(M, shift=1.0, n_jobs=None):
-    return SparseFactor(M, shift, np.random.default_rng(0).permutation(M.shape[0]), Workers(n_jobs))
+    factor = SparseFactor(M, np.random.default_rng(0).permutation(M.shape[0]), Workers(n_jobs))
+    factor.factorise(7.0)  # an earlier shift must leave nothing behind
+    factor.shift = factor.factorise(shift)
+    return factor
 
 
 def assert_solves(M, rng, n_sides=3):
