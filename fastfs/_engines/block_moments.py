@@ -10,7 +10,14 @@ from fastfs._core.limits import SquaresOverflow
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.products import Products, write_packed
 from fastfs._engines.thin_products import Factor
-from fastfs._kernels.moments import Running, Source, add_rows, settle, write_products
+from fastfs._kernels.moments import (
+    Running,
+    Source,
+    add_rows,
+    settle,
+    shift_by_heaviest,
+    write_products,
+)
 from fastfs._kernels.products import DEPTH
 from fastfs._kernels.simd import WIDTH
 
@@ -65,8 +72,9 @@ def block_moments(
     sums = aligned((3, n_classes, p + -p % WIDTH), np.float64)
     if rough := rough_about is not None:
         sums[0, :, :p] = rough_about
-    squares = sums[2, : n_classes * variances]
-    running = Running(np.zeros(n_classes), sums[0], sums[1], squares, rough)
+    else:
+        shift_by_heaviest(source, np.zeros(n_classes), sums[0])
+    running = Running(np.zeros(n_classes), sums[0], sums[1], sums[2, : n_classes * variances])
     means, offsets = np.empty((n_classes, p)), np.empty((n_classes, p))
     if variances:
         add_rows(source, np.arange(n), running, _NO_CHUNKS)

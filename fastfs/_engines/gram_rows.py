@@ -102,7 +102,7 @@ def _products_about(
     shifts, n_groups = pad_columns(centre[None], WIDTH), -(-k // (GROUP * WIDTH))
 
     def one_part(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        running = Running(np.zeros(1), shifts, np.zeros_like(shifts), shifts[:0], True)
+        running = Running(np.zeros(1), shifts, np.zeros_like(shifts), shifts[:0])
         panels, lower = layout.blank_chunks(DEPTH)[0], layout.blank_groups(n_groups)
         lines, places = np.empty(panels.nbytes // 60, np.intp), np.arange(rows.start, rows.stop)
         add_leading_products(source, places, running, panels, lines, swaps, lower)

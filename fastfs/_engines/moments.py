@@ -224,10 +224,10 @@ def _merged(first: Moments, second: Moments) -> Moments:
 
 
 def _column_variances(X: np.ndarray, weights: np.ndarray, workers: Workers) -> Moments:
-    (n, p), total = X.shape, weights.sum()
+    (n, p), total, heaviest = X.shape, weights.sum(), weights.argmax()
     sums, squares = np.empty((p, 2)), np.empty(p)
     workers.run(
-        lambda some: column_sums(X.T[some], weights, sums[some], squares[some]),
+        lambda some: column_sums(X.T[some], weights, heaviest, sums[some], squares[some]),
         spans(p, _TASK_CELLS // 4 // n),
         X.size / 4,
     )

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastfs._core.jit import helper, inline, kernel
+from fastfs._core.jit import helper, inline, kernel, scalar
 from fastfs._kernels.products import DEPTH, add_panel_products, mirror
 from fastfs._kernels.simd import (
     WIDTH,
@@ -40,13 +40,29 @@ class Source(NamedTuple):
 
 
 class Running(NamedTuple):
-    """Per class: its weight so far, a shift, and sums about it. The first row, unless ``given``."""
+    """Per class: its weight so far, a point near its mean, and sums about that point."""
 
     weights: np.ndarray
     shifts: np.ndarray
     sums: np.ndarray
     squares: np.ndarray
-    given: bool
+
+
+@kernel
+def shift_by_heaviest(source: Source, heaviest: np.ndarray, shifts: np.ndarray) -> None:
+    """A light row may be any distance from its class, at no cost in variance. The heaviest cannot.
+
+    ``heaviest`` has a zero for each class.
+    """
+    X, first, codes, weights, _, extra = source
+    for row in range(len(codes)):
+        heaviest[codes[row]] = max(heaviest[codes[row]], weights[row])
+    for row in range(len(codes)):
+        code = codes[row]
+        if weights[row] == heaviest[code]:
+            heaviest[code] = -1
+            for j in range(X.shape[1] + (len(extra) > 0)):
+                shifts[code, j] = X[first + row, j] if j < X.shape[1] else extra[row]
 
 
 @inline
@@ -95,12 +111,8 @@ def _add_chunk(source: Source, rows: np.ndarray, running: Running, panels: np.nd
     X, first, codes, weights, _, extra = source
     p, one_class = X.shape[1], True
     for row in rows:
-        code = codes[row]
-        if running.weights[code] == 0 and not running.given:
-            for j in range(p + (len(extra) > 0)):
-                running.shifts[code, j] = X[first + row, j] if j < p else extra[row]
-        running.weights[code] += weights[row]
-        one_class &= code == codes[rows[0]]
+        running.weights[codes[row]] += weights[row]
+        one_class &= codes[row] == codes[rows[0]]
     whole = p - p % WIDTH
     by_column = X.strides[0] < X.strides[1]
     if by_column or (one_class and len(rows) <= _STREAMS):
@@ -258,21 +270,25 @@ def sparse_sums(X: Any, by_row: bool, codes: Any, weights: Any, centres: Any, ou
                 out[at, 1] += weight * deviation
                 out[at, 2] += weight * deviation * deviation
             continue
-        count = total = square = 0.0
-        for e in range(indptr[line], indptr[line + 1]):
-            weight, deviation = item(weights, item(indices, e)), item(data, e) - centres[0, line]
-            count += weight
-            total += weight * deviation
-            square += weight * deviation * deviation
-        out[line, 0], out[line, 1], out[line, 2] = count, total, square
+        out[line, 0], out[line, 1], out[line, 2] = _column_sums(X, line, weights, centres[0, line])
+
+
+@scalar
+def _column_sums(X: Any, j: int, weights: Any, centre: float) -> tuple[float, float, float]:
+    """In the rows' order, so that a full column's weight equals the class's to the bit."""
+    indptr, indices, data = X
+    count = total = square = 0.0
+    for e in range(indptr[j], indptr[j + 1]):
+        weight, deviation = item(weights, item(indices, e)), item(data, e) - centre
+        count += weight
+        total += weight * deviation
+        square += weight * deviation * deviation
+    return count, total, square
 
 
 @kernel
-def column_sums(columns: Any, weights: Any, sums: Any, squares: Any) -> None:
-    """For one class whose columns each lie in one piece: weighted sums about a cell of weight."""
-    anchor = 0
-    while weights[anchor] == 0:
-        anchor += 1
+def column_sums(columns: Any, weights: Any, anchor: int, sums: Any, squares: Any) -> None:
+    """For one class whose columns each lie in one piece: weighted sums about the ``anchor`` row."""
     for j in range(len(columns)):
         cells, shift, total, square = columns[j], np.float64(columns[j, anchor]), 0.0, 0.0
         for i in range(len(cells)):
