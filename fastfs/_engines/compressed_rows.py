@@ -9,23 +9,31 @@ from scipy import sparse
 from fastfs._core.arrays import aligned
 from fastfs._core.threads import Workers, count_threads, even_spans, spans
 from fastfs._kernels.sparse_products import (
+    SPAN,
     add_normal_product,
     count_columns,
     csr_times,
     csr_times_vector,
     deal_to_columns,
+    middling_rows_times_vector,
     short_rows_times,
     short_rows_times_vector,
 )
 
-_SHORT = 4  # cells in the mean row
+_SHORT = 2.5  # cells in the mean row
 _MANY = 500  # rows; fewer do not repay going cell by cell
+_UNLEARNT = 6000  # rows; on fewer, the processor learns their lengths from one product to the next
 _ALL_ONES = np.empty(0)  # the kernels read an empty vector as ones
 
 
 def _by_cells(kernel: Any, X: Any, start: int, stop: int, *operands: Any) -> None:
     openers = np.zeros(X[0].item(stop) - X[0].item(start) + 1, X[0].dtype)
     kernel(X, start, stop, *operands, openers)
+
+
+def _by_spans(X: Any, start: int, stop: int, *operands: Any) -> None:
+    terms = np.empty(X[0].item(stop) - X[0].item(start) + SPAN)
+    middling_rows_times_vector(X, start, stop, *operands, terms)
 
 
 class CompressedRows:
@@ -42,8 +50,11 @@ class CompressedRows:
         by_row, many = np.ascontiguousarray(by_row, float), self.n_rows > _MANY
         if V.ndim == 1:
             operands = np.ascontiguousarray(V, float), by_row, float(less), np.empty(self.n_rows)
-            short = many and self.n_cells <= _SHORT * self.n_rows
-            kernel = partial(_by_cells, short_rows_times_vector) if short else csr_times_vector
+            kernel: Any = csr_times_vector
+            if many and self.n_cells <= _SHORT * self.n_rows:
+                kernel = partial(_by_cells, short_rows_times_vector)
+            elif self.n_rows > _UNLEARNT and self.n_cells <= SPAN * self.n_rows:
+                kernel = _by_spans
             return self._run(kernel, operands, workers)
         k = V.shape[1]
         if k == 1:
@@ -58,7 +69,7 @@ class CompressedRows:
             V, given = aligned((len(V), width), float, zeroed=k < width), V
             V[:, :k] = given
         out = aligned((self.n_rows, k), float, zeroed=False)
-        short = many and k <= 8 and self.n_cells <= _SHORT / 2 * self.n_rows
+        short = many and k <= 8 and self.n_cells <= _SHORT * self.n_rows
         kernel = partial(_by_cells, short_rows_times) if short else csr_times
         return self._run(kernel, (V, by_row, right, out), workers)
 

@@ -9,7 +9,21 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel, scalar
-from fastfs._kernels.simd import add, item, load, mul, splat, store_before
+from fastfs._kernels.simd import (
+    add,
+    item,
+    lane_numbers,
+    less,
+    load,
+    mul,
+    splat,
+    store_before,
+    where,
+)
+from fastfs._kernels.simd import total as lane_sum
+
+SPAN = 16  # cells of a row that are summed at once
+_RUN = 64  # rows, whose terms stay in the cache
 
 
 @scalar
@@ -39,6 +53,34 @@ def csr_times_vector(
     for row in range(start, stop):
         total = _row_times(X, np.intp(item(X[0], row)), np.intp(item(X[0], row + 1)), v)
         out[row] = total - right * (item(left, row) if len(left) else 1.0)
+
+
+@kernel
+def middling_rows_times_vector(
+    X: Any, start: int, stop: int, v: Any, left: Any, right: float, out: Any, terms: np.ndarray
+) -> None:
+    """The same where most rows fit in a SPAN, so that their lengths mispredict no branch.
+
+    ``terms`` has room for the cells of these rows, and a SPAN more.
+    """
+    indptr, zero = X[0], splat(0.0, SPAN)
+    for first in range(start, stop, _RUN):
+        last, top = min(first + _RUN, stop), np.intp(item(indptr, first))
+        _write_terms(X, top, np.intp(item(indptr, last)), v, terms)
+        for row in range(first, last):
+            at, end, sums = item(indptr, row) - top, item(indptr, row + 1) - top, zero
+            while True:
+                inside = less(lane_numbers(zero), splat(np.int32(end - at), zero))
+                sums, at = add(sums, where(inside, load(terms, at, zero), zero)), at + SPAN
+                if at >= end:
+                    break
+            out[np.uint64(row)] = lane_sum(sums) - right * (item(left, row) if len(left) else 1.0)
+
+
+@scalar
+def _write_terms(X: Any, first: int, end: int, v: np.ndarray, terms: np.ndarray) -> None:
+    for e in range(first, end):
+        terms[np.uint64(e - first)] = item(X[2], e) * item(v, item(X[1], e))
 
 
 @kernel

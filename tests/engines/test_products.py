@@ -57,7 +57,7 @@ def test_sparse_products(n, p, k, density, seed):
     assert_allclose(squared_distances(X, X[:1])[:, 0], ((plain - plain[0]) ** 2).sum(1), atol=1e-12)
 
 
-@given(near(2, 256, 512, 1024), st.sampled_from([0.3, 1.5, 2, 4.5, 5, 9]), st.booleans(), SEEDS)
+@given(near(2, 256, 512, 6080), st.sampled_from([0.3, 1.5, 2, 4.5, 9, 15]), st.booleans(), SEEDS)
 def test_short_sparse_rows_among_long_ones(n, mean_length, scaled, seed):
     rng = np.random.default_rng(seed)
     lengths = rng.geometric(1 / (1 + mean_length), (n, 1)) - 1
