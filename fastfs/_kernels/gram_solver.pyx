@@ -11,6 +11,7 @@ from fastfs._kernels.descent cimport HISTORY, Solver
 
 cdef enum:
     TOGETHER = 4  # new rows of the factor that repay a solve for several
+    SOLVE_SWEEPS = 4  # what a solve costs even with a factor
     EXACT_SUPPORT = 128  # up to this size, exact steps are so cheap that they always finish the job
 cdef double JITTER = 1e-12  # keeps the factor defined when the support's columns are dependent
 
@@ -92,7 +93,7 @@ cdef class GramSolver(Solver):
             for a in range(other.size - 1, -1, -1):
                 if here[other.order[a]] < 0:
                     other.remove(a)
-            self.size = other.size
+            self.size, self.spent = other.size, other.spent
             for a in range(self.size):
                 j = here[other.order[a]]
                 self.order[a], self.place[j], self.factored_l2[j] = j, a, other.factored_l2[other.order[a]]
@@ -113,7 +114,8 @@ cdef class GramSolver(Solver):
         self.work += m
 
     cdef void begin(self, double tol) noexcept nogil:
-        self.spent, self.n_recorded = 0, 0
+        # Sweeps that earlier solves took for want of a factor count toward its price.
+        self.spent, self.n_recorded = max(self.spent - SOLVE_SWEEPS * self.k * self.m, 0), 0
 
     cdef bint can_finish(self) noexcept nogil:
         return self.k <= EXACT_SUPPORT and self.gap > 1e-14 * self.yy
