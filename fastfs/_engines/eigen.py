@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from fastfs._core.notices import warn
 from fastfs._core.threads import Workers, serial_blas
-from fastfs._engines.dense_eigen import dense_eigenpairs, fix_signs
+from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.lanczos import Multiply, Plan, lanczos
 from fastfs._engines.tiled import Tiled, one_tile
 from fastfs._kernels.simd import WIDTH
@@ -66,9 +66,11 @@ def top_by_few_products(
     restarts = 60 * (n > SMALL)  # a small matrix is better made whole
     with serial_blas():
         found = lanczos(multiply, n, k, tol, Plan(width, room, restarts, cost + 15 * width * n))
-    # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more.
-    gaps = found.values[:-width] - found.values[width - 1 : -1]
-    sure = found.converged and (gaps > 100 * found.allowed[: len(gaps)]).all()
+    # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more. They
+    # would displace nothing if the tie runs to the end.
+    firsts, allowed = found.values[:-width], found.allowed[:-width]
+    apart = firsts - found.values[width - 1 : -1] > 100 * allowed
+    sure = found.converged and (apart | (firsts - found.values[-1] <= allowed)).all()
     return (found.values, found.vectors) if sure else None
 
 
@@ -90,8 +92,7 @@ def top_by_products(
     capacity = max(7 * width, 40, min(n // 8, 160) * (n < 50_000))  # a restart costs products
     if 2 * capacity > n:
         A = multiply(np.eye(n))
-        values, vectors = np.linalg.eigh((A + A.T) / 2)
-        return values[: -k - 1 : -1], fix_signs(vectors[:, : -k - 1 : -1].copy())
+        return dense_eigenpairs((A + A.T) / 2, k)
     found = lanczos(multiply, n, k, tol, Plan(width, capacity, _MAX_RESTARTS), start)
     if not found.converged:
         message = (

@@ -130,3 +130,14 @@ def test_tiles_of_any_size_times_any_block(n, k, base):
     for _ in range(2):  # as the tiles are made, and from their store
         assert_allclose(matrix.times(V), A @ V, atol=1e-11)
     assert_allclose(one_tile(A)(V[:, :4]), A @ V[:, :4], atol=1e-11)
+
+
+@pytest.mark.parametrize("copies", [1, 3, 4, 9])
+@pytest.mark.parametrize("rest", [0, 1, -1])
+def test_more_pairs_than_there_are_distinct_values(copies, rest, rng):
+    spectrum = np.r_[9, 7, [5] * copies, 3, [rest] * (697 - copies)]
+    Q = np.linalg.qr(rng.normal(size=(700, 700)))[0]
+    values, vectors = top_eigenpairs(A := Q * spectrum @ Q.T, 30)
+    assert_allclose(values, spectrum[:30], atol=1e-11)
+    assert_allclose(A @ vectors, vectors * values, atol=1e-9)
+    assert_allclose(vectors.T @ vectors, np.eye(30), atol=1e-11)
