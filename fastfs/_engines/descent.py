@@ -1,24 +1,15 @@
-"""The parts of the coordinate-descent engine: the penalty, the loss and its quadratic solver."""
+"""The parts of the coordinate-descent engine: the penalty, the solution and the loss."""
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import blas
 
 from fastfs._core.arrays import find_in
-from fastfs._core.threads import Workers, serial_blas
+from fastfs._core.threads import Workers
 from fastfs._engines.centred import Centred
-from fastfs._engines.hessian import set_softmax_diagonal
-from fastfs._engines.working_set import MOST_GRAM
-from fastfs._kernels.column_solver import ColumnSolver
-from fastfs._kernels.gram_solver import GramSolver
-
-_PATIENCE = 60  # the most sweeps over sparse columns before a dense matrix takes over
-_TRIAL = 10  # sweeps in all, on columns that suit a matrix: about what it costs
 
 
 @dataclass(frozen=True)
@@ -55,67 +46,6 @@ class Solution(NamedTuple):
         return w
 
 
-class Quadratic:
-    """A quadratic on a working set, solved on its Gram matrix or on its sparse columns.
-
-    ``source`` is that matrix, or the columns. With those, the arguments from ``h`` to ``shares``
-    define the matrix as ``ColumnSolver`` does. A ``rough`` one starts by sweeps, as a few may do.
-    """
-
-    def __init__(
-        self,
-        source: Any,
-        c: np.ndarray,
-        positive: np.ndarray,
-        penalties: np.ndarray,
-        yy: float,
-        h: Any = None,
-        curvature: Any = None,
-        means: Any = None,
-        classes: Any = None,
-        shares: Any = None,
-        rough: bool = False,
-        origin: Any = None,
-    ) -> None:
-        self.source, self.shared = source, (c, positive.view(np.uint8), penalties, yy, origin)
-        self.terms = np.zeros(len(c), np.intp) if classes is None else classes, h, shares
-        self.means, self.curvature = np.zeros(len(c)) if means is None else means, curvature
-        self.by_columns = h is not None and (rough or not source.suit_gram)
-        self.trial = _TRIAL
-        if self.by_columns:
-            self.solver = ColumnSolver(
-                *source.arrays, *self.terms, self.means, curvature, *self.shared
-            )
-        else:
-            self.solver = GramSolver(source if h is None else self._gram(), *self.shared)
-
-    def _gram(self) -> np.ndarray:
-        H = self.source.products(*self.terms)
-        if self.terms[2] is not None:
-            set_softmax_diagonal(H, self.curvature)
-        return plus_outer(H, self.means, -1) if np.count_nonzero(self.means) else H
-
-    def _patience(self) -> int:
-        """The sweeps that one solve may take before the matrix takes over."""
-        if self.source.suit_gram:
-            return max(self.trial, 1)
-        m, n_cells = len(self.curvature), len(self.source.arrays[2])
-        return int(min(max(m * m * (0.3 + m / 6000) / (n_cells + 1), _TRIAL), _PATIENCE))
-
-    def solve(self, alpha: float, tol: float, max_iter: int) -> int:
-        """Returns the count of sweeps. The answer is the ``solver``'s."""
-        n_iter = 0
-        if self.by_columns and len(self.curvature) <= MOST_GRAM and max_iter > self._patience():
-            if self.solver.solve(alpha, tol, n_iter := self._patience()):
-                self.trial -= self.solver.n_sweeps + 1
-                return self.solver.n_sweeps
-            w, self.by_columns, self.trial = self.solver.point, False, 0
-            self.solver = GramSolver(self._gram(), *self.shared)
-            self.solver.start_from(w)
-        self.solver.solve(alpha, tol, max_iter - n_iter)
-        return n_iter + self.solver.n_sweeps
-
-
 class Loss(ABC):
     """A loss on a table. Subclasses set ``scale``, and ``describe`` the columns.
 
@@ -132,6 +62,8 @@ class Loss(ABC):
     outlook = 0.0  # the share of coordinates that seem set to be in use at the path's end
     widest_step = 0.15  # larger drops in alpha get stepping stones
     crowd = np.inf  # a larger support nears the count of rows, and is solved in short steps
+    one_alpha = False  # the path is asked for no more
+    sweeping = False  # solves are by sweeps, to which more digits are dear
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
 
@@ -192,9 +124,3 @@ def stacked(solutions: list[Solution], coordinates: np.ndarray) -> np.ndarray:
     for w, solution in zip(W, solutions, strict=True):
         w[coordinates.searchsorted(solution.coordinates)] = solution.values
     return W
-
-
-def plus_outer(H: np.ndarray, v: np.ndarray, factor: float) -> np.ndarray:
-    """H + factor v v' for a symmetric H, which it uses up."""
-    with serial_blas() if len(H) > 64 else nullcontext():  # its threads would spin on for long
-        return blas.dger(factor, v, v, a=H.T, overwrite_a=True).T

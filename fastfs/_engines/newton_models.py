@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.arrays import find_in
-from fastfs._engines.descent import Quadratic
 from fastfs._engines.hessian import Hessian
+from fastfs._engines.quadratic import SparseQuadratic, Terms
 from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, SparseColumns
 from fastfs._kernels.gram_solver import GramSolver
 
@@ -144,18 +144,21 @@ class Models:
     ) -> Model:
         loss, alpha = self.newton.loss, self.newton.alpha
         coupled = len(loss.shares) > 1
-        model = Quadratic(
-            columns,
+        terms = Terms(
             np.asarray(loss.g)[active],
-            self.working.positive[active],
+            self.working.positive[active].view(np.uint8),
             self.working.penalties.take(active, axis=1),
             2 * loss.value + 1e-12,
+            self.newton.point[active],
+        )
+        model = SparseQuadratic(
+            columns,
+            terms,
             loss.shares * self.weights if coupled else loss.spread,
             curvature,
             classes=self.working.classes[active],
             shares=loss.shares if coupled else None,
             rough=rough,
-            origin=self.newton.point[active],
         )
         if not model.by_columns:
             k, n_cells = len(active), len(columns.arrays[2])

@@ -19,12 +19,13 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
 _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
 _GLIMPSE_SLACK = 1e3
-_SHORT_STEP = 0.75
+_SHORT_STEP, _SWEPT_STEP = 0.75, 0.6
 
 
 class _Step(NamedTuple):
     alpha: float
-    exact: bool = False  # solved in full, and checked against all the columns
+    slack: float = _STONE_SLACK  # times the gap that is wanted
+    checked: bool = False  # against all the columns
     asked: bool = False
 
 
@@ -92,7 +93,7 @@ class Path:
                 yield from (_Step(previous * ratio**step) for step in range(1, count))
             if not self._takes_all and 0 < alpha < _BATCH_SPAN * previous:
                 yield _Step(alpha)  # a loose solution shows which columns matter
-            yield _Step(alpha, True, True)
+            yield _Step(alpha, 1, True, True)
             previous = min(alpha, previous)
 
     def _shortened(self, steps: list[_Step], n_used: int) -> list[_Step]:
@@ -100,10 +101,12 @@ class Path:
         here = self.last.alpha
         if n_used <= self.loss.crowd or here < 1e-7 * self.alpha_max:
             return steps
-        exact = [step for step in steps if step.exact]
+        exact = [step for step in steps if step.slack == 1]
         if not (self.penalty.l1_ratio and exact and 0 < exact[0].alpha < _BATCH_SPAN * here):
             return steps
-        return [_Step(here * _SHORT_STEP, True), _Step(here * _SHORT_STEP**2, True), *exact]
+        if self.loss.sweeping:  # digits are dear, and each column that was missed would undo them
+            return [_Step(here * _SWEPT_STEP), _Step(exact[0].alpha, _GLIMPSE_SLACK, True), *exact]
+        return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
     def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
@@ -116,6 +119,7 @@ class Path:
     def _follow(self, alphas: Any, to_the_end: bool) -> Iterator[Solution]:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
+        self.loss.one_alpha = len(alphas) == 1
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[_Step] = []
         while steps := steps + list(islice(coming, max(_BATCH - len(steps), 0))):
@@ -124,13 +128,12 @@ class Path:
                 and self.last.values is self.first.values
                 and steps[0].alpha * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
             ):
-                alpha, _, asked = steps.pop(0)  # nothing has entered yet
-                if asked:
-                    yield self.first._replace(alpha=alpha)
+                if (step := steps.pop(0)).asked:  # nothing has entered yet
+                    yield self.first._replace(alpha=step.alpha)
                 continue
             steps = self._shortened(steps, len((missed or self.last).values))
             batch = [step for step in steps if step.alpha >= _BATCH_SPAN * steps[0].alpha]
-            batch = batch if batch[0].exact else batch[:1]
+            batch = batch if batch[0].slack == 1 else batch[:1]
             if len(self.working) < len(self.usable):
                 if lowest and len(alphas) > 1:
                     self.loss.rounds_left = 1 + math.log(
@@ -138,8 +141,8 @@ class Path:
                     )
                 self._prepare_for(batch[-1].alpha, missed, lowest)
             solutions: Any = (
-                self.loss.solve(alpha, self.gap_wanted * (1 if exact else _STONE_SLACK), max_iter)
-                for alpha, exact, _ in batch
+                self.loss.solve(step.alpha, self.gap_wanted * step.slack, max_iter)
+                for step in batch
             )
             missed, n_good = None, len(batch)
             if len(self.working) < len(self.usable):  # else each is solved when it is asked for
@@ -182,7 +185,10 @@ class Path:
 
     def _check(self, solutions: list[Solution], batch: list[_Step], lowest: float) -> int:
         """As ``_count_good``. The same product may give the loss its outlook."""
-        ratio, (alphas, wanted, _) = self.penalty.l1_ratio, map(np.array, zip(*batch, strict=True))
+        ratio, (alphas, _, wanted, _) = (
+            self.penalty.l1_ratio,
+            map(np.array, zip(*batch, strict=True)),
+        )
         if 0 < lowest < alphas[-1] and self.loss.wants_outlook():
             pulls = self._pulls([*solutions, self._glimpse(lowest)])
             self.loss.outlook = float((pulls[-1, self.usable] > 0.99 * ratio * lowest).mean())

@@ -1,6 +1,6 @@
 """The squared loss, as the coordinate-descent engine needs it."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,16 @@ import numpy as np
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.covariances import is_very_tall
-from fastfs._engines.descent import Loss, Quadratic, Solution, plus_outer, stacked
+from fastfs._engines.descent import Loss, Solution, stacked
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.moments import Moments, table_moments
-from fastfs._engines.working_set import MOST_GRAM, DenseColumns, gather
+from fastfs._engines.quadratic import DenseQuadratic, Quadratic, SparseQuadratic, Terms, plus_outer
+from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, gather
 
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
+_LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
 _TIGHT = 2e-4  # a gap at which the support is all but final
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
@@ -44,7 +46,7 @@ class Squared(Loss):
     ``known`` may hold the pooled moments of the weighted rows, with y as a last column.
     """
 
-    sweeps_suffice = True  # until one working set needs its matrix after all
+    outswept = 0  # the size of the last working set that needed its matrix after all
 
     def __init__(
         self,
@@ -137,27 +139,32 @@ class Squared(Loss):
         if not (m := len(coordinates)):
             return
         self.rows = rows = self._gram_rows(coordinates)
-        shared = self.c[coordinates], np.full(m, positive), penalties, self.scale
+        terms = Terms(self.c[coordinates], np.full(m, positive, np.uint8), penalties, self.scale)
         if rows is not None:
-            H = rows.copy() if m == len(self.c) else rows.take(coordinates, axis=1)
-            self.quadratic = Quadratic(H, *shared)
+            matrix = rows.copy if m == len(self.c) else partial(rows.take, coordinates, axis=1)
+            self.quadratic = Quadratic(matrix, terms)
         else:
             self.columns, taken = gather(self.Z, coordinates)
             self.left = self.shift - taken  # the part of each mean that comes off implicitly
-            if isinstance(self.columns, DenseColumns) and self.columns.suit_gram:
-                slots = np.arange(m)
-                H = self.hessian.last_rows(self.columns, slots, 0 * slots, 0)
-                self.quadratic = Quadratic(H, *shared)
-            else:
-                self.quadratic = Quadratic(
-                    self.columns,
-                    *shared,
-                    self.weights[None],
-                    self.variances[coordinates],
-                    self.left,
-                    rough=self.sweeps_suffice and self.columns.matrix_is_dear,
-                )
+            self.quadratic = self._on_columns(self.columns, terms)
         self.quadratic.solver.start_from(start.on(coordinates))
+
+    def _on_columns(self, columns: Columns, terms: Terms) -> Quadratic:
+        curvature, m, n = self.variances[self.coordinates], len(terms.c), len(self.y)
+        if not isinstance(columns, DenseColumns):
+            rough = not self.outswept and columns.matrix_is_dear
+            return SparseQuadratic(
+                columns, terms, self.weights[None], curvature, self.left, rough=rough
+            )
+        slots = np.arange(m)
+        crowded = len(self.last.values) > (n if self.one_alpha else max(1.5 * n, _LEAST_SWEPT))
+        matrix = partial(self.hessian.last_rows, columns, slots, 0 * slots, 0)
+        dual = crowded and m > _LEAST_SWEPT and n <= MOST_GRAM and terms.penalties[1].all()
+        # A path's alphas share a matrix and its factor, so that sweeps seldom pay.
+        swept = self.one_alpha and m > max(_LEAST_SWEPT, 2 * self.outswept, n / 4)
+        if dual or swept or m > MOST_GRAM:
+            return DenseQuadratic(matrix, terms, columns, self.weights, curvature, dual)
+        return Quadratic(matrix, terms)
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         if not len(self.coordinates):
@@ -168,7 +175,11 @@ class Squared(Loss):
             quadratic.solver.predict(alpha, tight and self.last.alpha > alpha)
         n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
         if quadratic.trial <= 0:
-            self.sweeps_suffice = False
+            self.outswept = len(w)
+        self.sweeping = self.one_alpha and not self.outswept
+        if self.one_alpha and quadratic.by_columns and isinstance(quadratic, DenseQuadratic):
+            # Sweeps pass over idle columns cheaply.
+            self.least_growth, self.most_share = 2 * len(w), 0.3
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
         gap = quadratic.solver.gap
         self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)

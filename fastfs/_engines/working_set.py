@@ -24,11 +24,6 @@ _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 class DenseColumns:
     cells: np.ndarray  # (m, n)
     workers: Workers
-    matrix_is_dear = False
-
-    @property
-    def suit_gram(self) -> bool:
-        return len(self.cells) <= MOST_GRAM
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:

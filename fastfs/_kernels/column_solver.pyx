@@ -1,64 +1,17 @@
-"""Coordinate descent on sparse columns, with Anderson's extrapolation."""
+"""Coordinate descent on the columns themselves, with Anderson's extrapolation."""
 
 import numpy as np
 
 from libc.math cimport INFINITY
+from scipy.linalg.cython_blas cimport daxpy, ddot
 
 from fastfs._kernels.descent cimport HISTORY, Solver
 
 cdef double QUICK = 0.15  # while each sweep gains under this share of the last, they need no help
 
 
-cdef struct Row:
-    double fitted, h
-
-
 cdef class ColumnSolver(Solver):
-    """H = X' diag(h) X - means means' - (coupling between classes), from sparse columns.
-
-    Coordinate j has the CSC column j, and acts on class ``classes[j]``. ``h`` and the fitted
-    changes are (classes, n). With ``shares``, the softmax's probabilities, classes are coupled.
-    """
-
-    cdef const Py_ssize_t[::1] starts, classes
-    cdef const int[::1] rows
-    cdef const double[::1] values, means
-    cdef const double[:, ::1] shares
-    cdef double[:, :, ::1] by_row  # h beside the fitted change, so that one cache line serves both
-    cdef double[::1] mixed
-    cdef double mean_fitted, tol, last_gain
-    cdef bint coupled
-
-    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, penalties, double yy, origin):
-        self.prepare(c, curvature, positive, penalties, yy, origin)
-        self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
-        self.coupled, self.shares = shares is not None, h if shares is None else shares
-        by_row = np.zeros((*h.shape, 2))
-        by_row[:, :, 1] = h
-        self.by_row, self.mixed = by_row, np.zeros(h.shape[1] * self.coupled)
-
-    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t e
-        cdef const Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
-        cdef double total = 0
-        if self.coupled:
-            for e in range(self.starts[j], self.starts[j + 1]):
-                total += self.values[e] * (state[self.rows[e]].fitted - state[self.rows[e]].h * self.mixed[self.rows[e]])
-        else:
-            for e in range(self.starts[j], self.starts[j + 1]):
-                total += self.values[e] * state[self.rows[e]].fitted
-        self.work += 2 * (self.starts[j + 1] - self.starts[j])
-        return self.c[j] - total + self.means[j] * self.mean_fitted
-
-    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
-        cdef Py_ssize_t e
-        cdef Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
-        for e in range(self.starts[j], self.starts[j + 1]):
-            state[self.rows[e]].fitted += step * self.values[e] * state[self.rows[e]].h
-        if self.coupled:
-            for e in range(self.starts[j], self.starts[j + 1]):
-                self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]
-        self.mean_fitted += step * self.means[j]
+    cdef double tol, last_gain
 
     cdef void begin(self, double tol) noexcept nogil:
         self.tol, self.last_gain = tol, INFINITY
@@ -99,3 +52,78 @@ cdef class ColumnSolver(Solver):
             self.duality_gap(True)
             if not self.primal <= before:
                 self.jump(HISTORY)
+
+
+cdef class DenseSolver(ColumnSolver):
+    """H = h cells @ cells.T. It gives up after an ``allowance`` of visits to a column."""
+
+    cdef const double[:, ::1] cells
+    cdef double[::1] fitted
+    cdef double h
+
+    def __init__(self, cells, double h, curvature, c, positive, penalties, double yy, origin):
+        self.prepare(c, curvature, positive, penalties, yy, origin)
+        self.cells, self.h, self.fitted = cells, h, np.zeros(cells.shape[1])
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        cdef int n = self.cells.shape[1], one = 1
+        self.work += 2 * n
+        self.allowance -= 1
+        return self.c[j] - ddot(&n, <double*> &self.cells[j, 0], &one, &self.fitted[0], &one)
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        cdef int n = self.cells.shape[1], one = 1
+        step *= self.h
+        daxpy(&n, &step, <double*> &self.cells[j, 0], &one, &self.fitted[0], &one)
+
+
+cdef struct Row:
+    double fitted, h
+
+
+cdef class SparseSolver(ColumnSolver):
+    """H = X' diag(h) X - means means' - (coupling between classes), from sparse columns.
+
+    Coordinate j has the CSC column j, and acts on class ``classes[j]``. ``h`` and the fitted
+    changes are (classes, n). With ``shares``, the softmax's probabilities, classes are coupled.
+    """
+
+    cdef const Py_ssize_t[::1] starts, classes
+    cdef const int[::1] rows
+    cdef const double[::1] values, means
+    cdef const double[:, ::1] shares
+    cdef double[:, :, ::1] by_row  # h beside the fitted change, so that one cache line serves both
+    cdef double[::1] mixed
+    cdef double mean_fitted
+    cdef bint coupled
+
+    def __init__(self, starts, rows, values, classes, h, shares, means, curvature, c, positive, penalties, double yy, origin):
+        self.prepare(c, curvature, positive, penalties, yy, origin)
+        self.starts, self.rows, self.values, self.classes, self.means = starts, rows, values, classes, means
+        self.coupled, self.shares = shares is not None, h if shares is None else shares
+        by_row = np.zeros((*h.shape, 2))
+        by_row[:, :, 1] = h
+        self.by_row, self.mixed = by_row, np.zeros(h.shape[1] * self.coupled)
+
+    cdef double gradient(self, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef const Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
+        cdef double total = 0
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * (state[self.rows[e]].fitted - state[self.rows[e]].h * self.mixed[self.rows[e]])
+        else:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                total += self.values[e] * state[self.rows[e]].fitted
+        self.work += 2 * (self.starts[j + 1] - self.starts[j])
+        return self.c[j] - total + self.means[j] * self.mean_fitted
+
+    cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
+        cdef Py_ssize_t e
+        cdef Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
+        for e in range(self.starts[j], self.starts[j + 1]):
+            state[self.rows[e]].fitted += step * self.values[e] * state[self.rows[e]].h
+        if self.coupled:
+            for e in range(self.starts[j], self.starts[j + 1]):
+                self.mixed[self.rows[e]] += step * self.values[e] * self.shares[self.classes[j], self.rows[e]]
+        self.mean_fitted += step * self.means[j]

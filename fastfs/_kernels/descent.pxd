@@ -25,6 +25,7 @@ cdef class Solver:
     cdef readonly double gap
     cdef readonly long n_sweeps
     cdef long max_sweeps
+    cdef public double allowance  # a subclass may use it up, which ends a solve
     cdef double work  # multiply-adds since the last look for Ctrl-C
     cdef double far, near  # the alphas of the last two solutions
     cdef double[:, ::1] earlier  # w and g at the first of them

@@ -14,7 +14,7 @@ squared gradient over its curvature instead.
 A problem may have an origin other than zero. Then c is minus the gradient there, y'y is R2 there,
 and H and R2 take w less the origin.
 
-Subclasses hold H as a dense Gram matrix, or as sparse columns.
+Subclasses hold H as a dense Gram matrix, or as dense or sparse columns.
 """
 
 import numpy as np
@@ -73,6 +73,7 @@ cdef class Solver:
 
     cdef prepare(self, c, curvature, positive, penalties, double yy, origin):
         self.m, self.yy, self.c, self.curvature, self.positive = len(c), yy, c, curvature, positive
+        self.allowance = INFINITY
         self.point, self.g, self.origin, self.l1, self.l2 = np.zeros((5, self.m))
         self.w, self.penalties, self.support = self.point, penalties, np.empty(self.m, np.intp)
         self.g[:], self.earlier, self.history = self.c, np.zeros((2, self.m)), np.empty((HISTORY + 1, self.m))
@@ -216,7 +217,9 @@ cdef class Solver:
             far = self.gain > tol and self.n_sweeps < max_sweeps
             self.gap = INFINITY if far else self.duality_gap(False)
             extra += self.gap <= tol
-            if self.n_sweeps >= max_sweeps or (self.gap <= tol and (extra > 6 or not self.can_finish())):
+            if self.gap <= tol and (extra > 6 or not self.can_finish()):
+                return 0
+            if self.n_sweeps >= max_sweeps or self.allowance < 0:
                 return 0
             self.improve(self.n_sweeps, self.gap <= tol)
 

@@ -221,10 +221,10 @@ cdef class GramSolver(Solver):
         return INFINITY if count > self.k / 12.0 + 4 else count
 
     cdef void improve(self, long sweep, bint finishing) noexcept nogil:
-        # Sweeps go on until they have cost as much as the exact step would. A new factor is
+        # Sweeps go on until they have cost as much as the exact step would. A first factor is
         # followed by many changes, as the signs are still unsettled.
         cdef double k = self.k, n_changes = self.changes()
-        cdef double fresh = k / (12 if sweep < self.max_sweeps // 8 else 96)
+        cdef double fresh = k / (12 if not self.size and sweep < self.max_sweeps // 8 else 96)
         cdef double price = k * k * (fresh if n_changes == INFINITY else n_changes / 24)
         self.spent += k * self.m
         self.entering_only = False

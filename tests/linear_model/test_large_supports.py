@@ -1,0 +1,79 @@
+"""Working sets large enough for sweeps over dense columns, and for Newton's steps on the rows."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.exceptions import ConvergenceWarning
+
+from fastfs import Lasso, lasso_path
+from fastfs._core.threads import Workers
+from fastfs._engines.dual_newton import DualNewton
+from fastfs._engines.working_set import DenseColumns
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+def table(rng, n, p, shared):
+    X = rng.normal(2, 1, (n, p)) + shared * rng.normal(size=(n, 4)) @ rng.normal(size=(4, p))
+    return X, X[:, ::5] @ rng.normal(size=len(X.T[::5])) + rng.normal(size=n)
+
+
+def assert_optimal(pulls, w, l1, positive, atol):
+    assert_allclose(pulls[w != 0], (l1 * np.sign(w))[w != 0], atol=atol, rtol=0)
+    assert ((pulls if positive else abs(pulls)) <= l1 + atol).all()
+    assert not positive or (w >= 0).all()
+
+
+@settings(max_examples=12)
+@pytest.mark.parametrize("l1_ratio", [1, 0.9, 0.3, 0.02, 0])
+@given(
+    st.integers(0, 999),
+    st.sampled_from([(70, 900), (260, 330), (200, 700)]),
+    st.sampled_from([0, 0.5, 3]),
+    st.sampled_from([0.1, 0.003]),
+    st.tuples(st.booleans(), st.booleans(), st.booleans()),
+)
+def test_one_alpha(l1_ratio, seed, shape, shared, share, flags):
+    rng, (positive, weighted, free) = np.random.default_rng(seed), flags
+    X, y = table(rng, *shape, shared)
+    weights, factors = (rng.uniform(0.2, 2, size) ** weighted for size in shape)
+    factors[0] *= not free
+    alpha = share * y.std() / max(l1_ratio, 0.1)
+    options = {"l1_ratio": l1_ratio, "positive": positive, "penalty_weights": factors}
+    model = Lasso(alpha, tol=1e-12, **options).fit(X, y, weights)
+    w, penalties = model.coef_, alpha * factors
+    pulls = X.T @ (weights * (y - model.predict(X))) / weights.sum()
+    pulls -= (1 - l1_ratio) * penalties * w
+    assert_optimal(pulls, w, l1_ratio * penalties, positive, 1e-5 * y.std())
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_a_path_with_more_columns_than_rows(shared, rng):
+    X, y = table(rng, 80, 1200, shared)
+    X, y = X - X.mean(axis=0), y - y.mean()
+    alphas, coefs = lasso_path(X, y, l1_ratio=0.02, alphas=30, tol=1e-10)[:2]
+    assert np.count_nonzero(coefs[:, -1]) > 300
+    for alpha, w in zip(alphas, coefs.T, strict=True):
+        pulls = X.T @ (y - X @ w) / 80 - 0.98 * alpha * w
+        assert_optimal(pulls, w, 0.02 * alpha, False, 1e-5 * alpha)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("shared", [0, 3])
+def test_newtons_steps_need_no_sweep_after_them(shared, positive, rng):
+    X, y = table(rng, 50, 400, shared)
+    weights, penalties, w = rng.dirichlet(np.ones(50)), rng.uniform(0.5, 2, (2, 400)), np.zeros(400)
+    columns, c = DenseColumns(X.T.copy(), Workers()), X.T @ (weights * y)
+    dual = DualNewton(columns, weights, c, np.full(400, positive), penalties * [[0.05], [1]])
+    for alpha in 30, 3, 1:
+        w = dual.solve(alpha, w)
+        pulls = X.T @ (weights * (y - X @ w)) - alpha * penalties[1] * w
+        assert_optimal(pulls, w, 0.05 * alpha * penalties[0], positive, 1e-8)
+
+
+def test_sweeps_stop_at_max_iter(rng):
+    with pytest.warns(ConvergenceWarning):
+        model = Lasso(0.01, max_iter=2).fit(*table(rng, 260, 330, 0))
+    assert model.n_iter_ == 2
