@@ -114,6 +114,25 @@ def objective(model, X, y, alphas):
     return -(residuals @ residuals / (2 * len(y)) + model.alpha * abs(model.coef_).sum())
 
 
+def elastic_net(label, data, l1_ratio):
+    def lowest(model):
+        return lambda X, y, alphas: model(alphas[-1] / l1_ratio, l1_ratio=l1_ratio).fit(X, y)
+
+    def quality(model, X, y, alphas):
+        w = model.coef_
+        change = model.alpha * (1 - l1_ratio) * (abs(w).sum() - w @ w / 2)
+        return objective(model, X, y, alphas) + change
+
+    return Workload(
+        f"elastic net, {label}, l1 ratio {l1_ratio}",
+        partial(with_grid, data, 100),
+        lowest(fastfs.Lasso),
+        quality,
+        "scikit-learn",
+        lowest(partial(linear_model.ElasticNet, tol=1e-6, max_iter=100_000)),
+    )
+
+
 def single(label, data):
     return Workload(
         f"Lasso, {label}",
@@ -224,6 +243,9 @@ WORKLOADS = [
     single("Prostate_GE", GENES),
     single("BASEHOCK, sparse", TEXT),
     single("100 x 20", SMALL),
+    elastic_net("401 x 5,003", partial(correlated, 401, 5003), 0.05),
+    elastic_net("1,009 x 1,201", partial(correlated, 1009, 1201), 0.5),
+    elastic_net("Prostate_GE", GENES, 0.05),
     Workload(
         "Lasso, predicting 400 batches of 2,246 x 7, sparse",
         small_batches,
