@@ -1,4 +1,4 @@
-"""Which route to a table's principal axes is cheapest. A wrong guess costs only time."""
+"""Which route to a table's principal axes is cheapest. All give the same axes."""
 
 from typing import Any
 

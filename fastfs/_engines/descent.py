@@ -63,7 +63,7 @@ class Loss(ABC):
     widest_step = 0.15  # larger drops in alpha get stepping stones
     crowd = np.inf  # a larger support nears the count of rows, and is solved in short steps
     one_alpha = False  # the path is asked for no more
-    sweeping = False  # solves are by sweeps, to which more digits are dear
+    sweeping = False  # over dense columns: more digits are then dear, and idle columns cheap
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
 

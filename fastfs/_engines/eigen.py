@@ -34,10 +34,10 @@ def top_eigenpairs(
     """The k algebraically largest eigenvalues of a symmetric matrix, falling, and their vectors."""
     n = len(A)
     if are_few(n, k):
-        matrix = Tiled(
-            lambda rows, columns: A[rows, columns], n, n > _ONE_TILE, workers or Workers()
-        )
-        multiply = matrix.times if matrix.keep else one_tile(A)
+        if n > _ONE_TILE:
+            multiply: Multiply = Tiled(lambda i, j: A[i, j], n, True, workers or Workers()).times
+        else:
+            multiply = one_tile(A)
         if found := top_of_stored(multiply, n, k, tol):
             return found
     if prefers_dense(n, k):

@@ -19,7 +19,9 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
 _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
 _GLIMPSE_SLACK = 1e3
-_SHORT_STEP, _SWEPT_STEP = 0.75, 0.6
+_SHORT_STEP = 0.75
+_SWEPT_STEP, _SWEPT_SLACK = 0.6, 3e4  # at the first alpha; the slack falls with the penalty
+_SWEPT_SHARE = 0.3  # as ``Loss.most_share``
 
 
 class _Step(NamedTuple):
@@ -74,12 +76,14 @@ class Path:
 
     def _choose(self, kept: np.ndarray, pulls: np.ndarray, bar: float) -> np.ndarray:
         """``kept``, and the coordinates that pull hardest, of those above the bar."""
-        if self._takes_all or len(kept) > self.loss.most_share * len(self.usable):
+        share = _SWEPT_SHARE if self.loss.sweeping else self.loss.most_share
+        if self._takes_all or len(kept) > share * len(self.usable):
             return self.usable
         pulls = pulls.copy()
         pulls[kept] = 0
         candidates = (pulls > max(bar, 0)).nonzero()[0]
-        room = max(len(self.last.values), len(kept) // 2, self.loss.least_growth)
+        growth = 2 * len(kept) if self.loss.sweeping else len(kept) // 2
+        room = max(len(self.last.values), growth, self.loss.least_growth)
         if len(candidates) > room:
             candidates = candidates[(-pulls[candidates]).argpartition(room)[:room]]
         return np.sort(np.concatenate([kept, candidates]))
@@ -104,8 +108,10 @@ class Path:
         exact = [step for step in steps if step.slack == 1]
         if not (self.penalty.l1_ratio and exact and 0 < exact[0].alpha < _BATCH_SPAN * here):
             return steps
-        if self.loss.sweeping:  # digits are dear, and each column that was missed would undo them
-            return [_Step(here * _SWEPT_STEP), _Step(exact[0].alpha, _GLIMPSE_SLACK, True), *exact]
+        if self.loss.sweeping:  # each column that was missed would undo the digits of a full solve
+            slack = 2 + _SWEPT_SLACK * here / self.alpha_max
+            trial = _Step(exact[0].alpha, min(slack, _GLIMPSE_SLACK), True)
+            return [_Step(here * _SWEPT_STEP, slack), trial, *exact]
         return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
     def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:

@@ -37,7 +37,7 @@ class Quadratic:
         self.trial = _TRIAL  # at 0, sweeps have cost as much as the matrix
 
     def _sweep(self, alpha: float, tol: float, max_iter: int) -> bool:
-        """Whether the sweeps have the last word."""
+        """Sweep for as long as that is worth while, and say whether it was enough."""
         raise NotImplementedError
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> int:
@@ -72,18 +72,22 @@ class DenseQuadratic(Quadratic):
         visit = 30 + n * (0.25 if cells.size < 2e6 else 0.5)  # in nanoseconds, as the prices
         price = m * m * (n / 60 + 10 + m / 50) if m <= MOST_GRAM else np.inf
         self.solver.allowance, self.before_dual = price / visit, (6e5 + n**3 / 20) / visit + 6 * m
+        self.before_dual *= terms.penalties[0].any()  # a ridge takes just one step
         self.dual = DualNewton(columns, weights, *terms[:3]) if dual else None
 
     def _sweep(self, alpha: float, tol: float, max_iter: int) -> bool:
         solver, left = self.solver, self.solver.allowance
+        if left < np.inf:  # leave most of the count to the matrix
+            max_iter = max(max_iter // 4, 1)
         if self.dual and alpha:
             solver.allowance = self.before_dual
-            if self.before_dual and solver.solve(alpha, tol, max_iter):
-                solver.allowance = left
+            solved = self.before_dual and solver.solve(alpha, tol, max_iter)
+            solver.allowance = left
+            if solved:
                 return True
             solver.start_from(self.dual.solve(alpha, solver.point))
-            solver.allowance, self.before_dual = left, 0
-        return solver.solve(alpha, tol, max_iter) or solver.allowance >= 0
+            self.before_dual = 0
+        return solver.solve(alpha, tol, max_iter)
 
 
 class SparseQuadratic(Quadratic):

@@ -46,7 +46,7 @@ class Squared(Loss):
     ``known`` may hold the pooled moments of the weighted rows, with y as a last column.
     """
 
-    outswept = 0  # the size of the last working set that needed its matrix after all
+    sweeps_suffice = True  # until one working set needs its matrix after all
 
     def __init__(
         self,
@@ -152,16 +152,18 @@ class Squared(Loss):
     def _on_columns(self, columns: Columns, terms: Terms) -> Quadratic:
         curvature, m, n = self.variances[self.coordinates], len(terms.c), len(self.y)
         if not isinstance(columns, DenseColumns):
-            rough = not self.outswept and columns.matrix_is_dear
+            rough = self.sweeps_suffice and columns.matrix_is_dear
             return SparseQuadratic(
                 columns, terms, self.weights[None], curvature, self.left, rough=rough
             )
         slots = np.arange(m)
-        crowded = len(self.last.values) > (n if self.one_alpha else max(1.5 * n, _LEAST_SWEPT))
+        in_use = len(self.last.values) if terms.penalties[0].any() else m
+        crowded = in_use > (n if self.one_alpha else max(1.5 * n, _LEAST_SWEPT))
         matrix = partial(self.hessian.last_rows, columns, slots, 0 * slots, 0)
         dual = crowded and m > _LEAST_SWEPT and n <= MOST_GRAM and terms.penalties[1].all()
-        # A path's alphas share a matrix and its factor, so that sweeps seldom pay.
-        swept = self.one_alpha and m > max(_LEAST_SWEPT, 2 * self.outswept, n / 4)
+        # A path's alphas share a matrix and its factor, and a ridge needs just one exact step.
+        swept = self.one_alpha and self.sweeps_suffice and terms.penalties[0].any()
+        swept = swept and m > max(_LEAST_SWEPT, n / 4)
         if dual or swept or m > MOST_GRAM:
             return DenseQuadratic(matrix, terms, columns, self.weights, curvature, dual)
         return Quadratic(matrix, terms)
@@ -175,11 +177,9 @@ class Squared(Loss):
             quadratic.solver.predict(alpha, tight and self.last.alpha > alpha)
         n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
         if quadratic.trial <= 0:
-            self.outswept = len(w)
-        self.sweeping = self.one_alpha and not self.outswept
-        if self.one_alpha and quadratic.by_columns and isinstance(quadratic, DenseQuadratic):
-            # Sweeps pass over idle columns cheaply.
-            self.least_growth, self.most_share = 2 * len(w), 0.3
+            self.sweeps_suffice = False
+        by_sweeps = quadratic.by_columns and isinstance(quadratic, DenseQuadratic)
+        self.sweeping = by_sweeps and self.one_alpha
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
         gap = quadratic.solver.gap
         self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)

@@ -59,9 +59,9 @@ cdef class GramSolver(Solver):
         """Record a sweep. After a few, leap to the mix of them whose steps cancel best."""
         cdef double mix[HISTORY]
         cdef Py_ssize_t j, t
-        self.history[self.n_recorded], self.gradients[self.n_recorded] = self.w, self.g
-        self.n_recorded += 1
-        if self.n_recorded <= HISTORY:
+        cdef Py_ssize_t row = self.n_recorded
+        self.history[row], self.gradients[row], self.n_recorded = self.w, self.g, row + 1
+        if row < HISTORY:
             return
         if self.mix_history(mix):
             self.duality_gap(False)
@@ -70,8 +70,7 @@ cdef class GramSolver(Solver):
                     self.w[j] += mix[t] * (self.history[t + 1, j] - self.history[HISTORY, j])
                     self.g[j] += mix[t] * (self.gradients[t + 1, j] - self.gradients[HISTORY, j])
             self.keep_if_better(self.primal, self.history[HISTORY], self.gradients[HISTORY])
-        self.n_recorded = 0
-        self.extrapolate()
+        self.history[0], self.gradients[0], self.n_recorded = self.w, self.g, 1
 
     cdef void settle(self) noexcept nogil:
         cdef Py_ssize_t j

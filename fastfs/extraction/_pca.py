@@ -114,7 +114,10 @@ class PCA(LinearExtractor):
         return self._store(found, values, axes, table, 0.0)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Add rows, with the result of one fit on all of them. It keeps a p x p matrix."""
+        """Add rows, with the result of one fit on all of them. It keeps a p x p matrix.
+
+        ``fit`` is sure to have kept one only for a tall array of at most 1,000 columns.
+        """
         if not self.__sklearn_is_fitted__():
             table = self._start_fit(X, 1)
             found, self._rough = table_moments(table, "pooled", self._workers), False

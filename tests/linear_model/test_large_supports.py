@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.exceptions import ConvergenceWarning
 
-from fastfs import Lasso, lasso_path
+from fastfs import Lasso, Ridge, lasso_path
 from fastfs._core.threads import Workers
 from fastfs._engines.dual_newton import DualNewton
 from fastfs._engines.working_set import DenseColumns
@@ -77,3 +77,24 @@ def test_sweeps_stop_at_max_iter(rng):
     with pytest.warns(ConvergenceWarning):
         model = Lasso(0.01, max_iter=2).fit(*table(rng, 260, 330, 0))
     assert model.n_iter_ == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("own", "share", "max_iter"), [(0.5, 1e-3, 1000), (0.1, 1e-4, 20)])
+def test_columns_that_share_a_factor_converge(own, share, max_iter, seed):
+    rng = np.random.default_rng(seed)
+    G = rng.normal(size=(100, 3000))
+    y = G[:, :30] @ rng.normal(size=30) + rng.normal(size=100)
+    X = own * G + rng.normal(size=(100, 1))
+    alpha = share * abs((X - X.mean(axis=0)).T @ y).max() / 100
+    model = Lasso(alpha, max_iter=max_iter).fit(X, y)
+    assert np.count_nonzero(model.coef_) < 100
+    assert_optimal(X.T @ (y - model.predict(X)) / 100, model.coef_, alpha, False, 1e-3 * alpha)
+
+
+@pytest.mark.parametrize("shared", [0, 3])
+def test_a_ridge_is_exact_in_a_few_iterations(shared, rng):
+    X, y = table(rng, 250, 1200, shared)
+    expected = Ridge(2.5).fit(X, y).coef_
+    found = Lasso(0.01, l1_ratio=0, max_iter=5).fit(X, y).coef_
+    assert_allclose(found, expected, atol=1e-6 * abs(expected).max())
