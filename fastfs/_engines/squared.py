@@ -157,6 +157,8 @@ class Squared(Loss):
                 columns, terms, self.weights[None], curvature, self.left, rough=rough
             )
         slots = np.arange(m)
+        if self.one_alpha and self.sweeps_suffice and m > _LEAST_SWEPT / 2 and m > n / 8:
+            self.sweeps_suffice = not columns.are_alike()
         in_use = len(self.last.values) if terms.penalties[0].any() else m
         crowded = in_use > (n if self.one_alpha else max(1.5 * n, _LEAST_SWEPT))
         matrix = partial(self.hessian.last_rows, columns, slots, 0 * slots, 0)
@@ -179,7 +181,8 @@ class Squared(Loss):
         if quadratic.trial <= 0:
             self.sweeps_suffice = False
         by_sweeps = quadratic.by_columns and isinstance(quadratic, DenseQuadratic)
-        self.sweeping = by_sweeps and self.one_alpha
+        soon = self.sweeps_suffice and int(np.count_nonzero(w)) > max(self.crowd, _LEAST_SWEPT / 2)
+        self.sweeping = self.one_alpha and (by_sweeps or soon)
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
         gap = quadratic.solver.gap
         self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)

@@ -17,6 +17,7 @@ from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weight
 
 MOST_GRAM = 4000
 _HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
+_SAMPLED, _ALIKE = 24, 0.03  # columns, and their mean squared correlation beyond chance
 _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
@@ -29,6 +30,14 @@ class DenseColumns:
     def arrays(self) -> tuple[np.ndarray, ...]:
         X = sparse.csr_array(self.cells)
         return X.indptr.astype(np.intp), X.indices.astype(np.intc), X.data
+
+    def are_alike(self) -> bool:
+        """Whether a few of them correlate so much that sweeps would crawl."""
+        some = self.cells[:: -(-len(self.cells) // _SAMPLED)]
+        products, (k, n) = some @ some.T, some.shape
+        lengths = np.sqrt(products.diagonal()) + 1e-300
+        squares = (products / lengths / lengths[:, None]) ** 2
+        return squares.sum() - k > k * k * (_ALIKE + 1 / n)
 
     def combine(self, W: np.ndarray) -> np.ndarray:
         return W @ self.cells
