@@ -79,7 +79,7 @@ def principal_axes(
     if route == "iterative":
         return _axes_by_products(Z, k, fits_float32)
     # float32 finds the rows' subspace at twice the speed.
-    if n >= 500 and n > (10 if Z.X.dtype == np.float32 else 20) * k and fits_float32:
+    if n >= 500 and n > (16 if Z.X.dtype == np.float32 else 20) * k and fits_float32:
         _, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, _ROUGH, Z.workers)
         return _axes_near(guess, Z, k, of_rows=True)
     return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k, 1e-10, Z.workers))

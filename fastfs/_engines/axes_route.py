@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.chunks import is_lazy
+from fastfs._core.limits import fits_in_memory
 from fastfs._core.threads import serial_blas
 from fastfs._engines.normal_products import suits_fusing
 
@@ -26,7 +27,9 @@ def choose_route(X: Any, k: int | None) -> str:
 
 def _iterating_pays(X: Any, k: int) -> bool:
     (n, p), short = X.shape, min(X.shape)
-    if not suits_fusing(X):
+    if sparse.issparse(X) and short > _KEPT_COLUMNS and 12 * X.nnz < short**2:
+        return True  # a step costs less on the table than on the matrix
+    if not (suits_fusing(X) and fits_in_memory(2 * X.nbytes)):  # else each pass may read the disk
         cells = 10 * X.nnz if sparse.issparse(X) else n * p
         return short * n * p > 250 * (k + 6) * cells
     if p <= min(n, _KEPT_COLUMNS):
