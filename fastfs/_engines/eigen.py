@@ -35,7 +35,7 @@ def top_eigenpairs(
     n = len(A)
     if are_few(n, k):
         if n > _ONE_TILE:
-            multiply: Multiply = Tiled(lambda i, j: A[i, j], n, True, workers or Workers()).times
+            multiply: Multiply = Tiled(lambda i, j: A[i, j], n, True, workers or Workers(1)).times
         else:
             multiply = one_tile(A)
         if found := top_of_stored(multiply, n, k, tol):

@@ -191,10 +191,8 @@ class Path:
 
     def _check(self, solutions: list[Solution], batch: list[_Step], lowest: float) -> int:
         """As ``_count_good``. The same product may give the loss its outlook."""
-        ratio, (alphas, _, wanted, _) = (
-            self.penalty.l1_ratio,
-            map(np.array, zip(*batch, strict=True)),
-        )
+        ratio = self.penalty.l1_ratio
+        alphas, _, wanted, _ = map(np.array, zip(*batch, strict=True))
         if 0 < lowest < alphas[-1] and self.loss.wants_outlook():
             pulls = self._pulls([*solutions, self._glimpse(lowest)])
             self.loss.outlook = float((pulls[-1, self.usable] > 0.99 * ratio * lowest).mean())

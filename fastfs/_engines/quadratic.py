@@ -1,5 +1,6 @@
 """A quadratic on a working set, solved on its Gram matrix or by sweeps over its columns."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple
@@ -29,19 +30,32 @@ class Terms(NamedTuple):
 
 
 class Quadratic:
-    """With a solver by ``sweeps``, the matrix is made only once that has taken too long."""
+    """On the matrix H."""
 
-    def __init__(self, matrix: Callable[[], np.ndarray], terms: Terms, sweeps: Any = None) -> None:
-        self.matrix, self.terms, self.by_columns = matrix, terms, sweeps is not None
-        self.solver = sweeps or GramSolver(matrix(), *terms)
-        self.trial = _TRIAL  # at 0, sweeps have cost as much as the matrix
+    by_columns = False
+    trial = _TRIAL  # at 0, sweeps have cost as much as the matrix
 
-    def _sweep(self, alpha: float, tol: float, max_iter: int) -> bool:
-        """Sweep for as long as that is worth while, and say whether it was enough."""
-        raise NotImplementedError
+    def __init__(self, H: np.ndarray, terms: Terms) -> None:
+        self.solver = GramSolver(H, *terms)
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> int:
         """Returns the count of sweeps. The answer is the ``solver``'s."""
+        self.solver.solve(alpha, tol, max_iter)
+        return self.solver.n_sweeps
+
+
+class _OnColumns(Quadratic, ABC):
+    """With a solver by ``sweeps``, the matrix is made only once that has taken too long."""
+
+    def __init__(self, matrix: Callable[[], np.ndarray], terms: Terms, sweeps: Any) -> None:
+        self.matrix, self.terms, self.by_columns = matrix, terms, sweeps is not None
+        self.solver = sweeps or GramSolver(matrix(), *terms)
+
+    @abstractmethod
+    def _sweep(self, alpha: float, tol: float, max_iter: int) -> bool:
+        """Sweep for as long as that is worth while, and say whether it was enough."""
+
+    def solve(self, alpha: float, tol: float, max_iter: int) -> int:
         n_iter = 0
         if self.by_columns:
             done, n_iter = self._sweep(alpha, tol, max_iter), self.solver.n_sweeps
@@ -50,11 +64,10 @@ class Quadratic:
             w, self.by_columns, self.trial = self.solver.point, False, 0
             self.solver = GramSolver(self.matrix(), *self.terms)
             self.solver.start_from(w)
-        self.solver.solve(alpha, tol, max_iter - n_iter)
-        return n_iter + self.solver.n_sweeps
+        return n_iter + super().solve(alpha, tol, max_iter - n_iter)
 
 
-class DenseQuadratic(Quadratic):
+class DenseQuadratic(_OnColumns):
     """Sweeps go on for the price of what follows: Newton's steps if ``dual``, then the matrix."""
 
     def __init__(
@@ -90,7 +103,7 @@ class DenseQuadratic(Quadratic):
         return solver.solve(alpha, tol, max_iter)
 
 
-class SparseQuadratic(Quadratic):
+class SparseQuadratic(_OnColumns):
     """The arguments from ``h`` to ``shares`` define the matrix as ``SparseSolver`` does.
 
     A ``rough`` one starts by sweeps even if the columns suit a matrix, as a few may do.

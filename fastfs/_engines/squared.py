@@ -141,8 +141,8 @@ class Squared(Loss):
         self.rows = rows = self._gram_rows(coordinates)
         terms = Terms(self.c[coordinates], np.full(m, positive, np.uint8), penalties, self.scale)
         if rows is not None:
-            matrix = rows.copy if m == len(self.c) else partial(rows.take, coordinates, axis=1)
-            self.quadratic = Quadratic(matrix, terms)
+            H = rows.copy() if m == len(self.c) else rows.take(coordinates, axis=1)
+            self.quadratic = Quadratic(H, terms)
         else:
             self.columns, taken = gather(self.Z, coordinates)
             self.left = self.shift - taken  # the part of each mean that comes off implicitly
@@ -168,7 +168,7 @@ class Squared(Loss):
         swept = swept and m > max(_LEAST_SWEPT, n / 4)
         if dual or swept or m > MOST_GRAM:
             return DenseQuadratic(matrix, terms, columns, self.weights, curvature, dual)
-        return Quadratic(matrix, terms)
+        return Quadratic(matrix(), terms)
 
     def solve(self, alpha: float, tol: float, max_iter: int) -> Solution:
         if not len(self.coordinates):

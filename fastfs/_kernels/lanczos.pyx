@@ -79,7 +79,7 @@ cdef class Basis:
     """Orthonormal ``rows`` that grow by a block at a time, and the matrix ``projected`` on them.
 
     Only rounding joins a new block to any but the last two. A few random sums of the rows show
-    when it has built up, which spares most passes over them all (as in Simon 1984).
+    when it has built up, which spares most passes over them all.
     """
 
     cdef double[:, ::1] rows, image, projected, weights, probes

@@ -27,8 +27,10 @@ class _Ridge(Regressor):
         self, table: Table, y: np.ndarray, weights: Any, direct: bool, known: Moments | None = None
     ) -> tuple[Squared, float]:
         """The centred problem, whose weights add up to 1, and what they added up to before."""
-        (n, p), given = table.shape, (table, y, weights, self.fit_intercept, self._workers)
-        return Squared(*given, direct and p <= n, known), n if weights is None else weights.sum()
+        n, p = table.shape
+        whole = direct and p <= n
+        loss = Squared(table, y, weights, self.fit_intercept, self._workers, whole, known)
+        return loss, n if weights is None else weights.sum()
 
     def _store(self, table: Table, loss: Squared, w: np.ndarray) -> Self:
         self.coef_ = w.astype(table.float_dtype)
