@@ -35,16 +35,37 @@ def _fingerprint(module_name: str) -> str:
     return digest.hexdigest()[:12]
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a function that Python calls."""
+def _name_for_cache(function: Callable[..., Any]) -> None:
     # Numba names its cache files after the function and watches only the function's own file.
     # With the fingerprint in the name, an edit to a helper elsewhere cannot leave stale code.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
-    compile_with = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def _cached(compile_with: Callable[..., Any], function: Callable[..., Any]) -> Any:
     try:
         return compile_with(cache=True)(function)
     except RuntimeError:  # no writable folder for the cache
         return compile_with()(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls."""
+    _name_for_cache(function)
+    compile_with = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return _cached(compile_with, function)
+
+
+def callback(signature: str) -> Callable[[Any], Callable[[], Any]]:
+    """For a function that Cython calls without the GIL. Calling the result compiles it, once."""
+    # ``carray`` needs the runtime, though its arrays have no owner to count.
+    options: dict[str, Any] = _OPTIONS | {"_nrt": True}
+    compile_with = functools.partial(numba.cfunc, signature, **options)
+
+    def decorate(function: Any) -> Callable[[], Any]:
+        _name_for_cache(function)
+        return functools.cache(lambda: _cached(compile_with, function))
+
+    return decorate
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -9,10 +9,11 @@ from fastfs._core.table import Table
 from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Solution
 from fastfs._engines.moments import table_moments
-from fastfs._engines.newton_models import LEAST_JOINING, Models, WorkingSet
-from fastfs._engines.working_set import SparseColumns, gather
+from fastfs._engines.newton_models import LEAST_JOINING, Models
+from fastfs._engines.working_set import SparseColumns, WorkingSet, gather
 from fastfs._kernels.log_loss import DenseLogLoss, SparseLogLoss
 from fastfs._kernels.newton import Newton
+from fastfs._kernels.row_losses import PAD
 
 _CELLS_PER_ROW = 5
 _WORKING_CELLS = 1 << 19
@@ -26,6 +27,7 @@ class Logistic(Loss):
     """
 
     widest_step = 0.1
+    dear_digits = True
 
     def __init__(
         self, table: Table, codes: np.ndarray, weights: Any, fit_intercept: bool, workers: Workers
@@ -44,7 +46,8 @@ class Logistic(Loss):
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         if table.shape[1] * self.n_outputs <= self.least_growth:
             self.widest_step = 0.01  # with no working set to find, stones save few Newton steps
-        self.codes = np.ascontiguousarray(codes, np.intp)
+        self.rows = np.zeros((2, len(codes) + PAD))
+        self.rows[:, :-PAD] = codes, self.weights
         priors = np.maximum(np.bincount(codes, self.weights), 1e-12)
         self.scale = max(float(priors @ (1 - priors)) / 2, 1e-12)
         logs = np.log(priors) * fit_intercept
@@ -65,7 +68,8 @@ class Logistic(Loss):
         used, slots = owners[enters], enters.cumsum() - 1
         columns, taken = gather(self.Z, used[used < p], int(self.fit_intercept))
         self.shift = (classes[:m] == np.arange(K)[:, None]) * taken[slots[:m]]
-        rows, joining = (self.codes, self.weights, classes, K), LEAST_JOINING
+        rows, joining = (self.rows, classes, K), LEAST_JOINING
+        bounds = np.concatenate([self.variances[owners[:m]], np.ones(len(ids) - m)])
         if isinstance(columns, SparseColumns):
             columns = columns.take(slots) if K > 1 else columns
             joining = max(
@@ -73,12 +77,11 @@ class Logistic(Loss):
             )
             self.loss = SparseLogLoss(*rows, columns)
         else:
-            bounds = np.concatenate([self.variances[owners[:m]], np.ones(len(ids) - m)])
-            self.loss = DenseLogLoss(*rows, columns.cells, slots, bounds)
+            self.loss = DenseLogLoss(*rows, columns, slots, bounds)
         one_sided = (owners < p) & positive
         penalties = np.concatenate([penalties, np.zeros((2, len(ids) - m))], axis=1)
         self.models.working = WorkingSet(
-            ids, columns, slots, classes, one_sided, penalties, joining
+            ids, columns, slots, classes, one_sided, penalties, joining, bounds
         )
         self.newton.focus(self.loss, w := self._point(start), one_sided, penalties)
         self._residuals: dict[float, np.ndarray] = {}
@@ -107,6 +110,7 @@ class Logistic(Loss):
         guessing = np.inf > far > near > alpha > least
         reach = min(math.log(alpha / near, near / far), 1) if guessing else 0
         self.models.on_fine_grid = near > alpha > 0.7 * near
+        self.models.one_alpha = self.one_alpha
         newton.solve(alpha, tol, max_iter, self.before, reach, self.models)
         self.before, self.w = self.w, newton.point.copy()
         if m == len(self.means) * self.n_outputs:  # no others to check, or to take up

@@ -1,6 +1,5 @@
 """The quadratic models that Newton's steps ask for: which coordinates, and which solver."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from fastfs._core.arrays import find_in
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.quadratic import SparseQuadratic, Terms
-from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, SparseColumns
+from fastfs._engines.quasi_newton import QuasiNewton
+from fastfs._engines.working_set import MOST_GRAM, DenseColumns, SparseColumns, WorkingSet
 from fastfs._kernels.gram_solver import GramSolver
 
 LEAST_JOINING = 24  # coordinates that may join the model in one step
@@ -19,24 +19,14 @@ _FEW = 64  # so many coordinates are all taken, as picking among them would cost
 # shares take in what the next alphas will want.
 _PULL, _DENSE_PULL, _SPARSE_PULL = 0.97, 0.9, 0.7
 _MOST_GROWTH = 1.4  # a model that would grow more costs as much as a new one
+_HESSIANS, _PATH_HESSIANS = 0.7, 0.2  # for each solve, of one alpha and on a path
+_RIDGE_TIMES = 6  # with no l1 penalty there are no stones, so each solve starts far off
+_SWEPT_MOVES = 400  # what sweeps over sparse columns cost then, in moves of the loss
 _CALL_COST = 1e5  # nanoseconds, as all costs here
 
 
 def _price(k: int, products: float) -> float:
     return _CALL_COST + products + k**3 / 80
-
-
-@dataclass(frozen=True)
-class WorkingSet:
-    """Sparse columns come one for each coordinate. Dense ones come once, at ``slots``."""
-
-    ids: np.ndarray  # rising, and the same in every working set
-    columns: Columns
-    slots: np.ndarray
-    classes: np.ndarray
-    positive: np.ndarray
-    penalties: np.ndarray
-    least_joining: int
 
 
 class Model(NamedTuple):
@@ -55,32 +45,41 @@ class _Kept(NamedTuple):
 
 class Models:
     working: WorkingSet
-    on_fine_grid = False
+    on_fine_grid = one_alpha = False
 
     def __init__(self, newton: Any, weights: np.ndarray, scale: float) -> None:
         self.newton, self.weights, self.scale = newton, weights, scale
         self.kept: _Kept | None = None
+        self.quasi = QuasiNewton(weights)
 
-    def __call__(self, renew: bool, gap: float, tol: float, max_iter: int, n_iter: int) -> Model:
-        columns = self.working.columns
+    def __call__(self, renew: bool, gap: float, tol: float, max_iter: int, n_iter: int) -> Any:
+        columns, loss = self.working.columns, self.newton.loss
         kept, self.kept = None if renew else self.kept, None
+        selects = self.working.penalties[0].any()
         if isinstance(columns, SparseColumns):
             active = self._active(
                 _SPARSE_PULL if self.on_fine_grid and columns.suit_gram else _PULL
             )
-            rough = n_iter <= _ROUGH_STEPS and gap > _ROUGH_GAP * self.newton.loss.value
+            # Sweeps take the classes one at a time. That pays only where most weights are zero.
+            price = _SWEPT_MOVES * loss.cost * (len(loss.shares) > 1 and not selects)
+            if self.quasi.beats(price, self.working, loss, n_iter):
+                return self.quasi.on_sparse(loss)
+            rough = n_iter <= _ROUGH_STEPS and gap > _ROUGH_GAP * loss.value
             some = columns if len(active) == len(self.working.ids) else columns.take(active)
-            curvature = np.asarray(self.newton.loss.curvature)[active]
+            curvature = np.asarray(loss.curvature)[active]
             return self._on_sparse(some, active, curvature, rough, gap, tol, max_iter)
         active = self._active(_DENSE_PULL if self.on_fine_grid else _PULL)
-        if len(active) <= MOST_GRAM:
-            return self._on_dense(columns, active, kept)
-        cells, loss = columns.cells[self.working.slots[active]], self.newton.loss
-        some = SparseColumns(
-            DenseColumns(cells, columns.workers).arrays, cells.shape[1], columns.workers
-        )
-        _, curvature = some.slopes(self.working.classes[active], loss.residuals, loss.spread)
-        return self._on_sparse(some, active, curvature, False, gap, tol, max_iter)
+        if grown := kept and self._grown(columns, active, kept):
+            return grown
+        count = (_HESSIANS if self.one_alpha else _PATH_HESSIANS) * (1 if selects else _RIDGE_TIMES)
+        if self.quasi.beats(count * self._dense_price(len(active)), self.working, loss, n_iter):
+            return self.quasi.on_dense(self.working, loss, n_iter)
+        hessian = Hessian(loss.spread, loss.shares, self.weights)
+        H = hessian.last_rows(columns, self.working.slots[active], self.working.classes[active], 0)
+        return self._keep(active, hessian, H)
+
+    def _dense_price(self, k: int) -> float:
+        return _price(k, k * len(self.weights) * (1 + k / 30)) if k <= MOST_GRAM else np.inf
 
     def _active(self, least_pull: float) -> np.ndarray:
         """The support, and what pulls hardest to join it. The gap would show an omission."""
@@ -98,23 +97,16 @@ class Models:
             active = np.sort(active[np.argpartition(-pulls[active], room)[:room]])
         return active
 
-    def _on_dense(self, columns: DenseColumns, active: np.ndarray, kept: _Kept | None) -> Model:
-        working, n = self.working, len(self.weights)
-        if kept and len(kept.ids) ** 2 * n > 30 * _CALL_COST:  # else a new one is as cheap
-            staying, places = find_in(working.ids, kept.ids)
-            joining = np.zeros(len(working.ids), bool)
-            joining[active], joining[places] = True, False
-            members = np.concatenate([places, joining.nonzero()[0]])
-            if len(members) <= min(_MOST_GROWTH * len(staying), MOST_GRAM):
-                return self._grown(columns, members, kept, staying)
-        hessian = Hessian(self.newton.loss.spread, self.newton.loss.shares, self.weights)
-        H = hessian.last_rows(columns, working.slots[active], working.classes[active], 0)
-        return self._keep(active, hessian, H)
-
-    def _grown(
-        self, columns: DenseColumns, members: np.ndarray, kept: _Kept, staying: np.ndarray
-    ) -> Model:
-        """The members begin with those of the kept model that are ``staying``."""
+    def _grown(self, columns: DenseColumns, active: np.ndarray, kept: _Kept) -> Model | None:
+        """The kept model and then the other active coordinates, unless a new one is as cheap."""
+        if len(kept.ids) ** 2 * len(self.weights) <= 30 * _CALL_COST:
+            return None
+        staying, places = find_in(self.working.ids, kept.ids)
+        joining = np.zeros(len(self.working.ids), bool)
+        joining[active], joining[places] = True, False
+        members = np.concatenate([places, joining.nonzero()[0]])
+        if len(members) > min(_MOST_GROWTH * len(staying), MOST_GRAM):
+            return None
         first, H = len(staying), np.empty((len(members), len(members)))
         H[:first, :first] = kept.H if first == len(kept.H) else kept.H[staying].take(staying, 1)
         if first < len(members):
@@ -130,7 +122,7 @@ class Models:
         positive = working.positive[members].view(np.uint8)
         solver = GramSolver(H, np.zeros(k), positive, working.penalties.take(members, axis=1), 0)
         self.kept = _Kept(working.ids[members], hessian, H, solver)
-        return Model(members, solver, _price(k, k * len(self.weights) * (1 + k / 30)))
+        return Model(members, solver, self._dense_price(k))
 
     def _on_sparse(
         self,

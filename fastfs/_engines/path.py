@@ -7,7 +7,7 @@ product. Where a column outside the set should have entered, it joins and the pa
 import functools
 import math
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
 _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only this loosely
 _GLIMPSE_SLACK = 1e3
+_LACKING = 0.1  # a working set that lacks such a share of its size is solved loosely
 _SHORT_STEP = 0.75
 _SWEPT_STEP, _SWEPT_SLACK = 0.6, 3e4  # at the first alpha; the slack falls with the penalty
 _SWEPT_SHARE = 0.3  # as ``Loss.most_share``
@@ -47,7 +48,8 @@ class Path:
         blank = Solution(np.inf, self.free[:0], np.empty(0), np.empty(0), 0.0, 0)
         self._focus(self.free, blank)
         self.last = self.first = loss.solve(0.0, self.gap_wanted, penalty.max_iter)
-        self.pulls = self._pulls([self.last])[0]
+        with self._serial_blas():
+            self.pulls = self._pulls([self.last])[0]
         self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
         self.last = self.last._replace(alpha=self.alpha_max)
 
@@ -114,9 +116,12 @@ class Path:
             return [_Step(here * _SWEPT_STEP, slack), trial, *exact]
         return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
-    def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
+    def _serial_blas(self) -> AbstractContextManager[None]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
-        with serial_blas() if self.loss.X.size > 50_000 else nullcontext():
+        return serial_blas() if self.loss.X.size > 50_000 else nullcontext()
+
+    def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
+        with self._serial_blas():
             yield from self._follow(alphas, to_the_end)
 
     def solve_at(self, alpha: float) -> Solution:
@@ -128,6 +133,9 @@ class Path:
         self.loss.one_alpha = len(alphas) == 1
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[_Step] = []
+        n_rough = (
+            0  # the last working set solved loosely; the next must be larger, or it would not end
+        )
         while steps := steps + list(islice(coming, max(_BATCH - len(steps), 0))):
             if (
                 ratio
@@ -146,6 +154,9 @@ class Path:
                         min(lowest / batch[0].alpha, 1), _BATCH_SPAN
                     )
                 self._prepare_for(batch[-1].alpha, missed, lowest)
+                if self._is_short(batch, n_rough):
+                    n_rough, batch = len(self.working), [_Step(batch[0].alpha)]
+                    steps.insert(0, batch[0])
             solutions: Any = (
                 self.loss.solve(step.alpha, self.gap_wanted * step.slack, max_iter)
                 for step in batch
@@ -160,6 +171,15 @@ class Path:
                 if step.asked:
                     yield solution
             del steps[:n_good]
+
+    def _is_short(self, batch: list[_Step], n_rough: int) -> bool:
+        """Whether the working set so surely lacks columns that digits would be wasted on it."""
+        if not (self.loss.dear_digits and len(batch) == batch[0].slack == 1):
+            return False
+        wanting = self.pulls > batch[0].alpha * self.penalty.l1_ratio
+        wanting[self.working] = False
+        size = len(self.working)
+        return size > 1.2 * n_rough and int(wanting.sum()) > _LACKING * size
 
     def _prepare_for(self, alpha: float, missed: Solution | None, lowest: float) -> None:
         """The strong rule says which columns may enter. After a miss, the set only grows,

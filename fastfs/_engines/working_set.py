@@ -26,11 +26,6 @@ class DenseColumns:
     cells: np.ndarray  # (m, n)
     workers: Workers
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, ...]:
-        X = sparse.csr_array(self.cells)
-        return X.indptr.astype(np.intp), X.indices.astype(np.intc), X.data
-
     def are_alike(self) -> bool:
         """Whether a few of them correlate so much that sweeps would crawl."""
         some = self.cells[:: -(-len(self.cells) // _SAMPLED)]
@@ -93,6 +88,20 @@ class SparseColumns:
 
 
 Columns = DenseColumns | SparseColumns
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    """Sparse columns come one for each coordinate. Dense ones come once, at ``slots``."""
+
+    ids: np.ndarray  # rising, and the same in every working set
+    columns: Columns
+    slots: np.ndarray
+    classes: np.ndarray
+    positive: np.ndarray
+    penalties: np.ndarray
+    least_joining: int
+    variances: np.ndarray  # of each coordinate's column
 
 
 def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, np.ndarray]:

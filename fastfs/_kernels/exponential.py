@@ -1,4 +1,4 @@
-"""exp(x) for x <= 0. NumPy's takes one float64 at a time on a CPU without AVX-512."""
+"""exp(x) for x <= 0, and log1p. NumPy's take one float64 at a time on a CPU without AVX-512."""
 
 import math
 from typing import Any
@@ -9,6 +9,10 @@ from fastfs._core.jit import inline, kernel
 from fastfs._kernels.simd import (
     WIDTH,
     add,
+    both,
+    div,
+    either,
+    equal,
     greatest,
     lane_numbers,
     less,
@@ -16,6 +20,7 @@ from fastfs._kernels.simd import (
     load_row,
     maximum,
     mul,
+    shift_right,
     splat,
     store,
     store_before,
@@ -32,6 +37,8 @@ _LOG2_E = 1 / math.log(2)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10  # multiples of the first are exact
 _ROUNDER = 1.5 * 2.0**52 + 1023  # adding it leaves a float64's biased exponent in the low bits
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(13, 0, -1))
+_ATANH = tuple(2 / power for power in range(21, 0, -2))
+_ROOT_HALF, _ONE, _BIG = np.array([0.5**0.5, 1, 2.0**52]).view(np.int64).tolist()  # their bits
 
 
 @inline
@@ -46,6 +53,27 @@ def _exp_minus(x: Any, amount: float, lowest: float) -> Any:
         series = mul(add(series, splat(coefficient, x)), r)
     scale = view(mul(view(rounded, np.int64), splat(1 << 52, x)), np.float64)
     return add(mul(scale, series), sub(scale, splat(amount, x)))
+
+
+@inline
+def exp_of(x: Any) -> Any:
+    return _exp_minus(x, 0.0, _LOWEST)
+
+
+@inline
+def log_of_one_plus(x: Any) -> Any:
+    """log1p(x) for x > -1, from 1 + x = 2^k m with m near 1. NaN stays NaN."""
+    one = splat(1.0, x)
+    whole = add(one, x)
+    bits = add(view(whole, np.int64), splat(_ONE - _ROOT_HALF, x))
+    m = view(add(both(bits, splat((1 << 52) - 1, x)), splat(_ROOT_HALF, x)), np.float64)
+    k = view(either(shift_right(bits, splat(52, x)), splat(_BIG, x)), np.float64)
+    k = sub(k, splat(2.0**52 + 1023, x))
+    rest = where(equal(k, splat(0.0, x)), x, add(sub(m, one), sub(x, x)))  # x keeps its digits
+    z, series = div(rest, add(rest, splat(2.0, x))), splat(0.0, x)
+    for coefficient in _ATANH:
+        series = add(mul(series, mul(z, z)), splat(coefficient, x))
+    return add(mul(series, z), mul(k, splat(1 / _LOG2_E, x)))
 
 
 @inline

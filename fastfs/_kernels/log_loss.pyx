@@ -6,29 +6,35 @@ is the log odds of class 1. ``g`` is minus the gradient.
 
 import numpy as np
 
-from libc.math cimport exp, fabs, log
+from fastfs._kernels import row_losses
+
 from libc.string cimport memset
-from scipy.linalg.cython_blas cimport daxpy, ddot, dgemm
+from scipy.linalg.cython_blas cimport daxpy, ddot, dgemm, dgemv
 
 from fastfs._kernels.descent cimport leans_on_curvature
 
-cdef double LEAST_SPREAD = 1e-12  # keeps a Newton step finite where every row is certain
 cdef enum:
-    BLOCK = 1024  # rows that stay in the cache from their scores to their gradient
+    BLOCK_CELLS = 1 << 17  # they stay in the cache from their scores to their gradient
+    SHARED_COST = 400_000  # from here a move is cut into spans, for threads
     MATRIX_GAIN = 5  # how much quicker a multiply-add is in a matrix product than along a vector
 
 
 cdef class LogLoss:
-    """``move_to`` sets the value. ``differentiate`` then makes ``g`` and ``curvature`` hold."""
+    """``move_to`` sets the value. ``differentiate`` then makes ``g`` and ``curvature`` hold.
 
-    def __init__(self, codes, weights, classes, Py_ssize_t K):
-        self.codes, self.weights, self.classes = codes, weights, classes
-        self.K, self.n, self.m = K, len(codes), len(classes)
-        self.parts = parts = np.empty((3 * K, self.n))
+    Without the penalties, it may leave the curvature as it was.
+    """
+
+    def __init__(self, rows, classes, Py_ssize_t K):
+        """``rows`` is as in row_losses."""
+        self.rows, self.classes, self.K, self.n, self.m = rows, classes, K, rows.shape[1] - row_losses.PAD, len(classes)
+        self.add_kernel = <AddRows> <size_t> row_losses.add_rows().address
+        self.divergence_kernel = <Divergence> <size_t> row_losses.divergence().address
+        self.parts = parts = np.zeros(3 * K * self.n + row_losses.PAD)[:-row_losses.PAD].reshape(3 * K, -1)
         self.shares, self.residuals, self.spread = parts.reshape(3, K, -1)
-        self.own = np.zeros((self.n, 2))
+        self.own = np.empty_like(rows)
         self.g, self.curvature = np.zeros((2, self.m))
-        self.cost = self.n * (10 + 10 * K)
+        self.cost = self.n * (5 + 3 * K)
 
     cdef int move_to(self, const double* w) except -1 nogil:
         return 0
@@ -36,55 +42,11 @@ cdef class LogLoss:
     cdef int differentiate(self, const double* l1, const double* l2) except -1 nogil:
         return 0
 
-    cdef void add_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        """Add some rows' losses. Their scores stand where their shares will."""
-        cdef Py_ssize_t i, k, code, K = self.K
-        cdef double[:, ::1] out = self.parts
-        cdef double weight, top, total, share, sign, margin, small, loss, others, value = 0
-        for i in range(start, stop):
-            weight, code = self.weights[i], self.codes[i]
-            if weight == 0:
-                for k in range(3 * K):
-                    out[k, i] = 0
-                continue
-            if K == 1:
-                sign = 2 * code - 1
-                margin = sign * out[0, i]
-                small = exp(-fabs(margin))
-                share = small / (1 + small)
-                # The middle term is what log1p, which is slower, would keep.
-                loss = log(1 + small) + (small - ((1 + small) - 1)) * (1 - share) + (fabs(margin) - margin) / 2
-                others = share if margin > 0 else 1 - share
-                out[1, i] = weight * sign * others
-                out[2, i] = weight * (share * (1 - share) + LEAST_SPREAD)
-            else:
-                top, total, margin = out[0, i], 0, out[code, i]
-                for k in range(K):
-                    top = max(top, out[k, i])
-                for k in range(K):
-                    out[k, i] = exp(out[k, i] - top)
-                    total += out[k, i]
-                loss, total = top - margin + log(total), 1 / total
-                for k in range(K):
-                    out[k, i] = share = out[k, i] * total
-                    out[K + k, i] = weight * ((k == code) - share)
-                    out[2 * K + k, i] = weight * (share * (1 - share) + LEAST_SPREAD)
-                others = 1 - out[code, i]
-            self.own[i, 0], self.own[i, 1] = loss, others
-            value += weight * loss
-        self.value = value + (self.value if start else 0)
+    cdef double add_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        return self.add_kernel(&self.parts[0, 0], &self.own[0, 0], &self.rows[0, 0], self.K, self.n, start, stop)
 
     cdef double divergence(self, double s) noexcept nogil:
-        """The loss's part of the duality gap, when the dual point is the residual times s.
-
-        It is the KL divergence of Y + s (P - Y) from P, where P are the shares.
-        """
-        cdef Py_ssize_t i
-        cdef double elsewhere, total = 0, log_s = log(s)
-        for i in range(self.n if s < 1 else 0):
-            elsewhere = s * self.own[i, 1]
-            total += self.weights[i] * ((1 - elsewhere) * (log(1 - elsewhere) + self.own[i, 0]) + elsewhere * log_s)
-        return total
+        return self.divergence_kernel(&self.own[0, 0], &self.rows[0, 0], self.n, s) if s < 1 else 0
 
 
 cdef class SparseLogLoss(LogLoss):
@@ -93,16 +55,15 @@ cdef class SparseLogLoss(LogLoss):
     cdef object columns, owners, belongs
     cdef bint moved
 
-    def __init__(self, codes, weights, classes, Py_ssize_t K, columns):
-        super().__init__(codes, weights, classes, K)
+    def __init__(self, rows, classes, Py_ssize_t K, columns):
+        super().__init__(rows, classes, K)
         self.columns, self.owners, self.belongs = columns, classes, classes == np.arange(K)[:, None]
         self.cost += 2e4 + 3 * len(columns.arrays[2])
 
     cdef int move_to(self, const double* w) except -1 nogil:
         with gil:
             self.shares[:] = self.columns.combine(self.belongs * <double[:self.m]> <double*> w) if self.m else 0
-        self.add_rows(0, self.n)
-        self.moved = True
+        self.value, self.moved = self.add_rows(0, self.n), True
         return 0
 
     cdef int differentiate(self, const double* l1, const double* l2) except -1 nogil:
@@ -122,48 +83,91 @@ cdef class DenseLogLoss(LogLoss):
     cdef const double[:, ::1] cells
     cdef const Py_ssize_t[::1] slots
     cdef const double[::1] bounds
-    cdef double[:, ::1] by_class
+    cdef double[:, ::1] by_class  # the weights
+    cdef double[:, :, ::1] gradients  # by class, for each span of rows
+    cdef double[::1] values
+    cdef const double* w
+    cdef Py_ssize_t n_used, height, span
+    cdef object workers
 
-    def __init__(self, codes, weights, classes, Py_ssize_t K, cells, slots, bounds):
-        super().__init__(codes, weights, classes, K)
-        self.cells, self.slots, self.bounds, self.by_class = cells, slots, bounds, np.empty((K, len(cells)))
-        self.cost += 2e3 + 0.3 * self.n * min(self.m, 2 * K * len(cells) / MATRIX_GAIN)
+    def __init__(self, rows, classes, Py_ssize_t K, columns, slots, bounds):
+        super().__init__(rows, classes, K)
+        self.cells, self.workers, self.slots, self.bounds = columns.cells, columns.workers, slots, bounds
+        u = len(self.cells)
+        self.cost += 2e3 + 0.3 * self.n * min(self.m, max(2 * K / <double> MATRIX_GAIN, 1) * u)
+        count = 1 if self.cost < SHARED_COST else 2 * min(1 + int(self.cost / (8 * SHARED_COST)), 16)
+        self.span = 16 * ((self.n - 1) // (16 * count) + 1)
+        self.height = 16 * max(min(BLOCK_CELLS // (u + 3 * K), 1024) // 16, 16)
+        self.values = np.empty((self.n - 1) // self.span + 1)
+        self.by_class, self.gradients = np.zeros((K, u)), np.empty((len(self.values), K, u))
 
     cdef int move_to(self, const double* w) except -1 nogil:
-        cdef int K = self.K, n = self.n, u = self.cells.shape[0], count, one = 1
-        cdef Py_ssize_t j, k, start = 0, n_used = 0
-        cdef double zero = 0, unit = 1
-        cdef double* cells
+        cdef Py_ssize_t j, span
+        self.w, self.n_used, self.value = w, 0, 0
         for j in range(self.m):
-            n_used += w[j] != 0
-            self.g[j] = 0
-        while start < n:
-            count, cells = min(BLOCK, n - start), <double*> &self.cells[0, start] if u else NULL
-            if K > 1 and u * K < MATRIX_GAIN * n_used:
-                memset(&self.by_class[0, 0], 0, K * u * sizeof(double))
-                for j in range(self.m):
-                    self.by_class[self.classes[j], self.slots[j]] = w[j]
-                dgemm("N", "N", &count, &K, &u, &unit, cells, &n, &self.by_class[0, 0], &u, &zero, &self.parts[0, start], &n)
-            else:
-                for k in range(K):
-                    memset(&self.parts[k, start], 0, count * sizeof(double))
-                for j in range(self.m):
-                    if w[j] != 0:
-                        daxpy(&count, <double*> &w[j], cells + self.slots[j] * n, &one, &self.parts[self.classes[j], start], &one)
-            self.add_rows(start, start + count)
-            if K > 1 and u * K < MATRIX_GAIN * self.m:
-                dgemm("T", "N", &u, &K, &count, &unit, cells, &n, &self.parts[K, start], &n, &zero, &self.by_class[0, 0], &u)
-                for j in range(self.m):
-                    self.g[j] += self.by_class[self.classes[j], self.slots[j]]
-            else:
-                for j in range(self.m):
-                    self.g[j] += ddot(&count, cells + self.slots[j] * n, &one, &self.parts[K + self.classes[j], start], &one)
-            start += count
+            self.n_used += w[j] != 0
+            self.by_class[self.classes[j], self.slots[j]], self.g[j] = w[j], 0
+        if self.values.shape[0] == 1:
+            self.take_span(0)
+        else:
+            with gil:
+                self.workers.run(self.work_on, range(len(self.values)), self.cost)
+        for span in range(self.values.shape[0]):
+            self.value += self.values[span]
+            for j in range(self.m):
+                self.g[j] += self.gradients[span, self.classes[j], self.slots[j]]
         return 0
+
+    def work_on(self, Py_ssize_t span):
+        with nogil:
+            self.take_span(span)
+
+    cdef void take_span(self, Py_ssize_t span) noexcept nogil:
+        cdef Py_ssize_t start = span * self.span, stop = min(start + self.span, self.n), count
+        self.values[span] = 0
+        self.gradients[span, :, :] = 0
+        while start < stop:
+            count = min(self.height, stop - start)
+            self.score(start, count)
+            self.values[span] += self.add_rows(start, start + count)
+            self.correlate(start, count, span)
+            start += count
+
+    cdef bint suits_matrix(self, Py_ssize_t n_coordinates) noexcept nogil:
+        return self.cells.shape[0] * self.K < (MATRIX_GAIN if self.K > 1 else 1.5) * n_coordinates
+
+    cdef void score(self, Py_ssize_t start, int count) noexcept nogil:
+        cdef int K = self.K, n = self.n, u = self.cells.shape[0], one = 1
+        cdef Py_ssize_t j
+        cdef double zero = 0, unit = 1
+        cdef double* out = &self.parts[0, start]
+        if not self.suits_matrix(self.n_used):
+            for j in range(K):
+                memset(out + j * n, 0, count * sizeof(double))
+            for j in range(self.m):
+                if self.w[j] != 0:
+                    daxpy(&count, <double*> &self.w[j], <double*> &self.cells[self.slots[j], start], &one, out + self.classes[j] * n, &one)
+        elif K == 1:
+            dgemv("N", &count, &u, &unit, <double*> &self.cells[0, start], &n, &self.by_class[0, 0], &one, &zero, out, &one)
+        else:
+            dgemm("N", "N", &count, &K, &u, &unit, <double*> &self.cells[0, start], &n, &self.by_class[0, 0], &u, &zero, out, &n)
+
+    cdef void correlate(self, Py_ssize_t start, int count, Py_ssize_t span) noexcept nogil:
+        cdef int K = self.K, n = self.n, u = self.cells.shape[0], one = 1
+        cdef Py_ssize_t j
+        cdef double unit = 1
+        cdef double* residuals = &self.parts[K, start]
+        if not self.suits_matrix(self.m):
+            for j in range(self.m):
+                self.gradients[span, self.classes[j], self.slots[j]] += ddot(&count, <double*> &self.cells[self.slots[j], start], &one, residuals + self.classes[j] * n, &one)
+        elif K == 1:
+            dgemv("T", &count, &u, &unit, <double*> &self.cells[0, start], &n, residuals, &one, &unit, &self.gradients[span, 0, 0], &one)
+        else:
+            dgemm("T", "N", &u, &K, &count, &unit, <double*> &self.cells[0, start], &n, residuals, &n, &unit, &self.gradients[span, 0, 0], &u)
 
     cdef int differentiate(self, const double* l1, const double* l2) except -1 nogil:
         cdef Py_ssize_t j
-        for j in range(self.m):
+        for j in range(self.m if l1 else 0):
             self.curvature[j] = self.bounds[j]
             if leans_on_curvature(l1[j], l2[j], self.bounds[j]):
                 self.curvature[j] = weighted_square(&self.cells[self.slots[j], 0], &self.parts[2 * self.K + self.classes[j], 0], self.n)

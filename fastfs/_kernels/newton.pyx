@@ -13,12 +13,14 @@ from libc.math cimport INFINITY, fabs
 from fastfs._kernels.descent cimport HISTORY, Solver, Tally, cancelling_mix, tally
 from fastfs._kernels.gram_solver cimport GramSolver
 from fastfs._kernels.log_loss cimport LogLoss
+from fastfs._kernels.secants cimport Secants
 
 cdef enum:
     IDLE_STEPS = 5  # steps in a row that gain nothing, after which rounding has won
     DUE_STEPS = 2  # what an alpha takes with a new model at every step
     FAR_STEPS = 12  # what an old model loses in one step that is far from the answer
     HALVINGS = 30
+    SECANT_STEPS = 6  # they count as one step, and share a guess at the Hessian
 cdef double FAR = 0.1  # a gap over this share of the objective makes a model age quickly
 
 
@@ -38,6 +40,7 @@ cdef class Newton:
     cdef unsigned char[::1] modelled
     cdef const Py_ssize_t[::1] members
     cdef Solver solver
+    cdef Secants secants
     cdef object remodel
     cdef double scale, objective, price, waste, work
     cdef bint worn
@@ -73,11 +76,15 @@ cdef class Newton:
         return True
 
     cdef int measure(self, double tol) except -1 nogil:
+        self.loss.differentiate(&self.l1[0], &self.l2[0])
+        self.add_up(tol)
+        return 0
+
+    cdef void add_up(self, double tol) noexcept nogil:
         """Set the objective and the duality gap. A gap over ``tol`` may lack a small part."""
         cdef Tally t = Tally(1, 0, 0, 0)
         cdef double w, ridge = 0
         cdef Py_ssize_t j
-        self.loss.differentiate(&self.l1[0], &self.l2[0])
         for j in range(self.loss.m):
             w = self.w[j]
             tally(&t, w, self.loss.g[j] - self.l2[j] * w, self.l1[j], self.l2[j], self.loss.curvature[j], self.positive[j], 1)
@@ -87,7 +94,6 @@ cdef class Newton:
         if self.gap <= tol or t.s < 0.99:
             self.gap += self.loss.divergence(t.s)
         self.gap = min(max(self.gap, 0), self.objective)  # no objective is below zero
-        return 0
 
     cdef bint model_serves(self) noexcept nogil:
         cdef Py_ssize_t j
@@ -100,7 +106,11 @@ cdef class Newton:
 
     cdef int take_model(self, double tol, long max_iter) except -1:
         cdef Py_ssize_t a
-        self.members, self.solver, self.price, is_new = self.remodel(self.worn, self.gap, tol, max_iter, self.n_iter)
+        model = self.remodel(self.worn, self.gap, tol, max_iter, self.n_iter)
+        if isinstance(model, Secants):
+            self.secants, self.solver = model, None
+            return 0
+        self.members, self.solver, self.price, is_new = model
         self.modelled[:] = False
         for a in range(self.members.shape[0]):
             self.modelled[self.members[a]] = True
@@ -152,6 +162,8 @@ cdef class Newton:
         if not self.model_serves():
             with gil:
                 self.take_model(tol, max_iter)
+        if self.solver is None:
+            return self.follow_secants(tol)
         self.trial[:] = 0
         if self.price > 0:
             self.solve_model(tol, max_iter)
@@ -166,6 +178,31 @@ cdef class Newton:
             for j in range(self.loss.m):
                 self.trial[j] = (self.trial[j] + self.w[j]) / 2
         return self.loss.move_to(&self.w[0])
+
+    cdef int follow_secants(self, double tol) except -1 nogil:
+        cdef double share, fall, rise, before = self.objective, gap = self.gap
+        cdef Py_ssize_t _, cuts
+        self.secants.set_ridge(&self.l2[0])
+        for _ in range(SECANT_STEPS):
+            share, fall = 1, self.secants.aim(&self.w[0], &self.loss.g[0], &self.l1[0])
+            self.secants.open_pair(&self.w[0], &self.loss.g[0])
+            for cuts in range(HALVINGS):
+                self.secants.go(&self.w[0], share, &self.l1[0], &self.trial[0])
+                self.secants.n_moves += 1
+                if self.accepts(self.objective * (1 + 1e-13)):
+                    break
+                rise = self.loss.value + self.penalty(&self.trial[0]) - self.objective
+                share *= min(max(0.1, share * fall / (2 * (rise + share * fall))), 0.5)  # a parabola's low point
+            else:
+                self.secants.stalled, self.secants.n_pairs = True, 0
+                return self.loss.move_to(&self.w[0])
+            self.loss.differentiate(NULL, NULL)
+            self.secants.close_pair(&self.w[0], &self.loss.g[0])
+            self.add_up(tol)
+            if self.gap <= tol:
+                return 0
+        self.secants.stalled |= self.gap >= gap and self.objective >= (1 - 1e-13) * before
+        return 0
 
     cdef int predict(self, const double[::1] before, double reach) except -1 nogil:
         """Go on along the line from the solution ``before``, which saves about a step."""

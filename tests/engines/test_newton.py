@@ -6,13 +6,15 @@ from fastfs._kernels.newton import Newton
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import sparse, special
+from sklearn.linear_model import LogisticRegression
 
 from fastfs import LogisticLasso, lasso_path
 from fastfs._core.threads import Workers
 from fastfs._engines import newton_models
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.working_set import DenseColumns
+from fastfs._kernels.row_losses import PAD
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -20,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWa
 @given(
     st.integers(0, 999),
     st.sampled_from([1, 3, 11]),
-    st.sampled_from([7, 1023, 1025, 5001]),
+    st.sampled_from([7, 1023, 1025, 5001, 40_003]),
     st.sampled_from([0.1, 0.9]),
 )
 def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
@@ -29,7 +31,8 @@ def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
     weights = rng.random(n) * (rng.random(n) < 0.8)
     slots, classes = np.divmod(rng.permutation(19 * K)[: int(share * 19 * K) + 1], K)
     w = rng.normal(size=len(slots)) / 3
-    loss = DenseLogLoss(codes, weights, classes, K, cells, slots, np.ones(len(w)))
+    rows, columns = np.pad([codes, weights], [(0, 0), (0, PAD)]), DenseColumns(cells, Workers())
+    loss = DenseLogLoss(rows, classes, K, columns, slots, np.ones(len(w)))
     Newton(1).focus(loss, w, np.zeros(len(w), bool), np.zeros((2, len(w))))
 
     x = cells[slots]
@@ -41,9 +44,7 @@ def test_loss_gradient_and_hessian_follow_the_equations(seed, K, n, share):
     assert_allclose(loss.g, (x * ((codes == own[:, None]) - P)) @ weights, atol=1e-10)
     H = (x * P * weights) @ x.T * (own == own[:, None]) - (x * P * weights) @ (x * P).T
     for first in {0, len(w) // 2, len(w) - 1}:
-        rows = Hessian(loss.spread, loss.shares, weights).last_rows(
-            DenseColumns(cells, Workers()), slots, classes, first
-        )
+        rows = Hessian(loss.spread, loss.shares, weights).last_rows(columns, slots, classes, first)
         assert_allclose(rows, H[first:], rtol=1e-7, atol=1e-9)
 
 
@@ -98,8 +99,66 @@ def test_a_path_of_kept_models_meets_the_optimality_conditions(shape, l1_ratio, 
         assert_allclose(pull[W != 0], alpha * l1_ratio * np.sign(W[W != 0]), atol=1e-6)
 
 
-def test_a_model_too_large_for_a_matrix_gives_the_same_fit(monkeypatch):
-    X, y = classes_problem(200, 60, 3)
-    expected = LogisticLasso(0.01, tol=1e-10).fit(X, y)
-    monkeypatch.setattr(newton_models, "MOST_GRAM", 10)
-    assert_allclose(LogisticLasso(0.01, tol=1e-10).fit(X, y).coef_, expected.coef_, atol=1e-6)
+@pytest.mark.parametrize("K", [1, 3])
+@pytest.mark.parametrize("margin", [-700, -40, -1e-9, 0, 0.35, 0.88, 5, 30, 150])
+def test_the_loss_of_a_row_keeps_its_digits(margin, K):
+    rows, columns = (
+        np.pad([[1.0], [1]], [(0, 0), (0, PAD)]),
+        DenseColumns(np.ones((1, 1)), Workers()),
+    )
+    loss = DenseLogLoss(rows, np.array([K // 2]), K, columns, np.array([0]), np.ones(1))
+    Newton(1).focus(loss, np.array([margin], float), np.zeros(1, bool), np.zeros((2, 1)))
+    odds = margin - np.log(max(K - 1, 1))
+    assert_allclose(loss.value, -special.log_expit(odds), rtol=1e-14, atol=3e-16 * (K > 1))
+    assert_allclose(loss.g, special.expit(-odds), rtol=1e-13)
+
+
+@given(
+    seed=st.integers(0, 999),
+    shape=st.sampled_from([(200, 37), (40, 110)]),
+    K=st.sampled_from([2, 3, 4]),
+    l1_ratio=st.sampled_from([0, 0.1, 0.6, 1]),
+    shared=st.sampled_from([0, 2]),
+    positive=st.booleans(),
+    fit_intercept=st.booleans(),
+)
+def test_a_model_too_large_for_a_matrix_gives_the_same_fit(seed, shape, K, shared, **options):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=shape) + shared * rng.normal(size=(shape[0], 1))
+    y = (X[:, :6] @ rng.normal(size=(6, K)) + rng.gumbel(size=(shape[0], K))).argmax(axis=1)
+    y[: 2 * K], weights = np.arange(2 * K) % K, rng.integers(0, 3, shape[0])
+    weights[: 2 * K], scales = 1, rng.lognormal(size=shape[1])
+    model = LogisticLasso(0.02, tol=1e-10, penalty_weights=scales, **options)
+    expected = model.fit(X * scales, y, weights).predict_proba(X * scales)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(newton_models, "MOST_GRAM", 3)
+        model.fit(X * scales, y, weights)
+    assert_allclose(model.predict_proba(X * scales)[weights > 0], expected[weights > 0], atol=1e-4)
+    assert (model.coef_ >= 0).all() or not options["positive"]
+
+
+@pytest.mark.parametrize("kind", ["unlike", "alike", "sparse"])
+@pytest.mark.parametrize("K", [2, 5])
+def test_a_wide_ridge_agrees_with_scikit_learn_without_a_hessian(K, kind, monkeypatch):
+    X, y = classes_problem(120, 900, K)
+    if kind != "alike":
+        X -= X.mean(axis=1, keepdims=True)
+    if kind == "sparse":
+        X = sparse.csr_array(X * (X > 2))
+    monkeypatch.delattr(Hessian, "last_rows")
+    model = LogisticLasso(0.05, l1_ratio=0, tol=1e-12).fit(X, y)
+    peer = LogisticRegression(alpha=6, solver="newton-cg", tol=1e-11).fit(X, y)
+    assert_allclose(model.coef_, peer.coef_, atol=1e-6)
+
+
+def test_a_warm_start_from_a_lasso_reaches_the_ridge():
+    X, y = classes_problem(120, 900, 4)  # the lasso's classes do not add up to zero, as these must
+    model = LogisticLasso(0.02, tol=1e-12, warm_start=True).fit(X, y).set_params(l1_ratio=0)
+    expected = LogisticLasso(0.02, l1_ratio=0, tol=1e-12).fit(X, y)
+    assert_allclose(model.fit(X, y).coef_, expected.coef_, atol=1e-6)
+
+
+def test_threads_do_not_change_a_fit():
+    X, y = classes_problem(4001, 150, 4)
+    one, two = (LogisticLasso(0.002, l1_ratio=0.2, n_jobs=n).fit(X, y) for n in (1, 2))
+    assert (one.coef_ == two.coef_).all()

@@ -1,0 +1,63 @@
+"""When to take quasi-Newton steps in place of a Hessian, and the guess that they start from."""
+
+from typing import Any
+
+import numpy as np
+
+from fastfs._engines.sketch import Sketch
+from fastfs._engines.working_set import WorkingSet
+from fastfs._kernels.secants import Secants
+
+_LEAST_MOVES = 30  # about what an easy solve takes
+_LATE = 60  # moves, after which even columns that seemed unlike get factors
+_RANK = 24
+_STALE = 0.05  # a guess is renewed once the loss has changed by this share
+_STEP_COST = 30  # nanoseconds for each coordinate
+
+
+class QuasiNewton:
+    """Once ``beats`` says so, ``on_dense`` or ``on_sparse`` gives what the next step needs."""
+
+    working: WorkingSet | None = None
+    lacking = 0.0  # twice the moves that have proved too few
+
+    def __init__(self, weights: np.ndarray) -> None:
+        self.weights = weights
+
+    def _take_up(self, working: WorkingSet, n_classes: int) -> None:
+        if working is not self.working:
+            self.secants = Secants(working.slots, working.classes, working.positive, n_classes)
+            self.sketch: Sketch | None = None
+            self.working, self.first_move, self.guessed_at, self.alike = working, 0, 0.0, False
+
+    def beats(self, price: float, working: WorkingSet, loss: Any, n_iter: int) -> bool:
+        """Whether to do without Hessians of this price, at this step of a solve."""
+        budget = price / (loss.cost + _STEP_COST * len(working.ids))
+        if budget < max(_LEAST_MOVES, self.lacking):
+            return False
+        self._take_up(working, len(loss.spread))
+        if n_iter == 1:
+            self.first_move = self.secants.n_moves
+        spent = self.secants.n_moves - self.first_move
+        if price < np.inf and (spent > budget or self.secants.stalled):
+            self.lacking = 2 * max(spent, budget)
+            return False
+        return True
+
+    def on_dense(self, working: Any, loss: Any, n_iter: int) -> Secants:
+        late = self.secants.n_moves - self.first_move > _LATE
+        if self.sketch is None or (late and not self.alike):
+            self.alike, self.guessed_at = late or working.columns.are_alike(), 0.0
+            variances = np.empty(len(working.columns.cells))
+            variances[working.slots] = working.variances
+            rank = min(_RANK, len(variances) // 4) * self.alike
+            self.sketch = Sketch(working.columns.cells, self.weights, variances, rank)
+        if n_iter == 1 or abs(self.guessed_at - loss.value) >= _STALE * loss.value:
+            sketch, self.guessed_at = self.sketch, loss.value
+            diagonal = sketch.own[working.slots] * loss.spread.sum(axis=1)[working.classes]
+            self.secants.guess(diagonal, sketch.loadings, sketch.inverses(loss.spread))
+        return self.secants
+
+    def on_sparse(self, loss: Any) -> Secants:
+        self.secants.guess(np.array(loss.curvature), np.empty((0, 0)), np.empty((0, 0, 0)))
+        return self.secants
