@@ -179,7 +179,10 @@ class Path:
         wanting = self.pulls > batch[0].alpha * self.penalty.l1_ratio
         wanting[self.working] = False
         size = len(self.working)
-        return size > 1.2 * n_rough and int(wanting.sum()) > _LACKING * size
+        return (
+            size > max(1.2 * n_rough, 2 * self.loss.least_growth)
+            and int(wanting.sum()) > _LACKING * size
+        )
 
     def _prepare_for(self, alpha: float, missed: Solution | None, lowest: float) -> None:
         """The strong rule says which columns may enter. After a miss, the set only grows,

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from fastfs._engines.sketch import Sketch
-from fastfs._engines.working_set import WorkingSet
+from fastfs._engines.working_set import DenseColumns, WorkingSet
 from fastfs._kernels.secants import Secants
 
-_LEAST_MOVES = 30  # about what an easy solve takes
+_LEAST_MOVES = 30  # about what a solve takes with a ridge
+_LASSO_MOVES, _ALIKE_MOVES = 60, 200  # and without one, on unlike and alike columns
 _LATE = 60  # moves, after which even columns that seemed unlike get factors
 _RANK = 24
 _STALE = 0.05  # a guess is renewed once the loss has changed by this share
@@ -28,7 +29,8 @@ class QuasiNewton:
         if working is not self.working:
             self.secants = Secants(working.slots, working.classes, working.positive, n_classes)
             self.sketch: Sketch | None = None
-            self.working, self.first_move, self.guessed_at, self.alike = working, 0, 0.0, False
+            self.working, self.first_move, self.guessed_at = working, 0, 0.0
+            self.alike = isinstance(working.columns, DenseColumns) and working.columns.are_alike()
 
     def beats(self, price: float, working: WorkingSet, loss: Any, n_iter: int) -> bool:
         """Whether to do without Hessians of this price, at this step of a solve."""
@@ -36,6 +38,11 @@ class QuasiNewton:
         if budget < max(_LEAST_MOVES, self.lacking):
             return False
         self._take_up(working, len(loss.spread))
+        if (
+            budget < (_ALIKE_MOVES if self.alike else _LASSO_MOVES)
+            and not working.penalties[1].any()
+        ):
+            return False
         if n_iter == 1:
             self.first_move = self.secants.n_moves
         spent = self.secants.n_moves - self.first_move
@@ -47,7 +54,7 @@ class QuasiNewton:
     def on_dense(self, working: Any, loss: Any, n_iter: int) -> Secants:
         late = self.secants.n_moves - self.first_move > _LATE
         if self.sketch is None or (late and not self.alike):
-            self.alike, self.guessed_at = late or working.columns.are_alike(), 0.0
+            self.alike, self.guessed_at = late or self.alike, 0.0
             variances = np.empty(len(working.columns.cells))
             variances[working.slots] = working.variances
             rank = min(_RANK, len(variances) // 4) * self.alike
