@@ -9,6 +9,7 @@ from scipy import linalg
 
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import serial_blas, spans, threads_to_factorise
+from fastfs._engines.quadratic import plus_outer
 from fastfs._engines.row_products import row_products
 from fastfs._engines.squared import Squared
 
@@ -20,7 +21,7 @@ _UNLIKE = 1e4  # times the median variance
 
 def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
     """The weights, by a factor of the products along the table's short side."""
-    products, roots = (loss.gram, None) if loss.whole else _row_products(loss)
+    products, roots, _ = (loss.gram, None, 0) if loss.whole else _row_products(loss)
     if not (solve := _solver(products, alpha)):
         return _by_svd(loss, np.array([alpha]))[1](0)
     if roots is None:
@@ -63,12 +64,14 @@ def _is_reliable(loss: Squared, least: float) -> bool:
     return bool(least > 1e-11 * loss.variances.sum())
 
 
-def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray]:
+def _row_products(loss: Squared) -> tuple[np.ndarray, np.ndarray, float]:
+    """With the weights' roots, and the large eigenvalue that the intercept's direction is given."""
     roots = np.sqrt(loss.weights)
     products = row_products(loss.Z)
     products *= roots
     products *= roots[:, None]
-    return products, roots
+    large = (products.trace() or 1) * loss.fit_intercept
+    return plus_outer(products, roots, large), roots, large
 
 
 def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
@@ -188,15 +191,12 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
 
 
 def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
-    products, roots = _row_products(loss)
-    # The intercept's direction gets a large eigenvalue, whose small share then comes off.
-    large = (products.trace() or 1) * loss.fit_intercept
-    products += np.outer(large * roots, roots)
+    products, roots, large = _row_products(loss)
     with threads_to_factorise(len(roots)), np.errstate(all="ignore"):
         duals, diagonals = _inverse_parts(products, roots * loss.y, alphas)
     # The inverse's trace bounds its largest eigenvalue.
     if not (_is_reliable(loss, alphas[-1]) or _is_reliable(loss, 1 / diagonals[:, -1].sum())):
         return None
-    diagonals -= loss.fit_intercept * loss.weights[:, None] / (large + alphas)
+    diagonals -= loss.fit_intercept * loss.weights[:, None] / (large + alphas)  # its small share
     errors = ((duals / diagonals) ** 2).sum(axis=0)
     return errors, lambda best: loss.correlate((roots * duals[:, best])[None])[0]

@@ -180,6 +180,8 @@ class Squared(Loss):
         n_iter, w = quadratic.solve(alpha, tol, max_iter), quadratic.solver.point
         if quadratic.trial <= 0:
             self.sweeps_suffice = False
+            if self.table.is_sparse and len(self.c) <= MOST_GRAM:
+                self.most_share = 0.4  # each miss would now cost a factor
         by_sweeps = quadratic.by_columns and isinstance(quadratic, DenseQuadratic)
         soon = self.sweeps_suffice and int(np.count_nonzero(w)) > max(self.crowd, _LEAST_SWEPT / 2)
         self.sweeping = self.one_alpha and (by_sweeps or soon)

@@ -124,6 +124,7 @@ def compile_wrapper(
         scoring not in metrics
         or is_classifier(steps[-1]) != (n_classes > 0)
         or (scoring == "roc_auc" and n_classes != 2)
+        or (scoring == "neg_log_loss" and table.float_dtype == np.float32)  # clipped elsewhere
     ):
         return None
     table.require_finite()

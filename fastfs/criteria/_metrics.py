@@ -47,6 +47,13 @@ def _auc_one_against_rest(model: FoldModel, outputs: np.ndarray, y: np.ndarray) 
     return np.mean([_auc(shares[..., c], y == c) for c in range(outputs.shape[2])], axis=0)
 
 
+def _log_likelihood(model: FoldModel, outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
+    if not np.bincount(y, minlength=outputs.shape[2]).all():
+        return np.full(len(outputs), np.nan)
+    own, least = model.probabilities(outputs)[:, np.arange(len(y)), y], np.finfo(float).eps
+    return np.log(own.clip(least, 1 - least)).mean(axis=1)
+
+
 def _squared_error(outputs: np.ndarray, y: np.ndarray) -> np.ndarray:
     return ((outputs[..., 0] - y) ** 2).mean(axis=1)
 
@@ -59,6 +66,7 @@ FOR_CLASSES: dict[str | None, Metric] = {
     "f1_macro": _f1_macro,
     "roc_auc": lambda model, outputs, y: _auc(model.ranking(outputs), y == 1),
     "roc_auc_ovr": _auc_one_against_rest,
+    "neg_log_loss": _log_likelihood,
 }
 FOR_QUANTITIES: dict[str | None, Metric] = {
     "r2": lambda _, outputs, y: 1 - _squared_error(outputs, y) / (y.var() or np.nan),

@@ -9,7 +9,7 @@ class LogisticLasso(Classifier, Penalised):
     """Minimise the mean log loss + alpha |w|_1, for two classes or many, as glmnet does.
 
     scikit-learn's C is 1 / (n alpha). With k weights in use, it costs a few Hessians of
-    O(n k^2), and a few dozen passes over their columns.
+    O(n k^2) and a few dozen passes over their columns, or for a large k some hundred passes.
 
     Parameters
     ----------

@@ -52,7 +52,15 @@ def assert_same_by_both_routes(criterion, X, y, items=None):
 @pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
 @pytest.mark.parametrize(
     ("scoring", "n_classes"),
-    [(None, 3), ("balanced_accuracy", 2), ("f1_macro", 3), ("roc_auc", 2), ("roc_auc_ovr", 3)],
+    [
+        (None, 3),
+        ("balanced_accuracy", 2),
+        ("f1_macro", 3),
+        ("roc_auc", 2),
+        ("roc_auc_ovr", 3),
+        ("neg_log_loss", 2),
+        ("neg_log_loss", 3),
+    ],
 )
 def test_compiled_classifiers_equal_scikit_learn(estimator, scoring, n_classes):
     X, y = sample(0, 131, 5, n_classes)

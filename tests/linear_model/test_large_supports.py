@@ -98,3 +98,12 @@ def test_a_ridge_is_exact_in_a_few_iterations(shared, rng):
     expected = Ridge(2.5).fit(X, y).coef_
     found = Lasso(0.01, l1_ratio=0, max_iter=5).fit(X, y).coef_
     assert_allclose(found, expected, atol=1e-6 * abs(expected).max())
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-12])
+def test_a_wide_table_needs_no_svd_for_a_tiny_alpha(alpha, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 200)) + 3, rng.normal(size=30)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
+    monkeypatch.delattr(np.linalg, "svd")
+    assert_allclose(Ridge(alpha).fit(X, y).coef_, expected, atol=1e-12)

@@ -169,24 +169,27 @@ def predictions(cls, batches):
     return [model.predict(X) for X in batches][-1]
 
 
-def logistic(label, data, alpha, solver):
+def logistic(label, data, alpha, solver, l1_ratio=1):
     def peer(X, y):
         options = {
-            "l1_ratio": 1,
+            "l1_ratio": l1_ratio,
             "solver": solver,
             "tol": 1e-6,
             "max_iter": 5000,
             "random_state": 0,
         }
-        return linear_model.LogisticRegression(C=1 / (alpha * len(y)), **options).fit(X, y)
+        return linear_model.LogisticRegression(alpha=alpha * len(y), **options).fit(X, y)
+
+    def quality(model, X, y):
+        w = model.coef_
+        penalty = l1_ratio * abs(w).sum() + (1 - l1_ratio) * (w**2).sum() / 2
+        return model.predict_log_proba(X)[np.arange(len(y)), y].mean() - alpha * penalty
 
     return Workload(
-        f"LogisticLasso, {label}",
+        f"LogisticLasso, {label}" + ("" if l1_ratio == 1 else f", l1_ratio={l1_ratio}"),
         data,
-        lambda X, y: fastfs.LogisticLasso(alpha).fit(X, y),
-        lambda model, X, y: (
-            model.predict_log_proba(X)[np.arange(len(y)), y].mean() - alpha * abs(model.coef_).sum()
-        ),
+        lambda X, y: fastfs.LogisticLasso(alpha, l1_ratio=l1_ratio).fit(X, y),
+        quality,
         f"scikit-learn, {solver}",
         peer,
     )
@@ -270,6 +273,11 @@ WORKLOADS = [
     logistic("Prostate_GE", partial(labelled, GENES), 0.02, "liblinear"),
     logistic("BASEHOCK, sparse", partial(labelled, TEXT), 0.002, "liblinear"),
     logistic("5,000 x 100, 5 classes", partial(classes, 5000, 100, 5), 0.005, "saga"),
+    logistic("401 x 1,201, 7 classes", partial(classes, 401, 1201, 7), 0.05, "saga", 0.1),
+    logistic("401 x 1,201, 7 classes", partial(classes, 401, 1201, 7), 0.05, "lbfgs", 0),
+    logistic(
+        "6,001 x 1,103", partial(labelled, partial(correlated, 6001, 1103)), 0.002, "lbfgs", 0
+    ),
     logistic("100 x 20", partial(labelled, SMALL), 0.02, "liblinear"),
     logistic_cv("Prostate_GE", GENES),
     logistic_cv("BASEHOCK, sparse", TEXT),
