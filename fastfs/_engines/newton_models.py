@@ -7,7 +7,7 @@ import numpy as np
 from fastfs._core.arrays import find_in
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.quadratic import SparseQuadratic, Terms
-from fastfs._engines.quasi_newton import QuasiNewton
+from fastfs._engines.quasi_newton import Progress, QuasiNewton
 from fastfs._engines.working_set import MOST_GRAM, DenseColumns, SparseColumns, WorkingSet
 from fastfs._kernels.gram_solver import GramSolver
 
@@ -55,6 +55,7 @@ class Models:
     def __call__(self, renew: bool, gap: float, tol: float, max_iter: int, n_iter: int) -> Any:
         columns, loss = self.working.columns, self.newton.loss
         kept, self.kept = None if renew else self.kept, None
+        progress = Progress(gap, n_iter, max_iter)
         selects = self.working.penalties[0].any()
         if isinstance(columns, SparseColumns):
             active = self._active(
@@ -62,7 +63,7 @@ class Models:
             )
             # Sweeps take the classes one at a time. That pays only where most weights are zero.
             price = _SWEPT_MOVES * loss.cost * (len(loss.shares) > 1 and not selects)
-            if self.quasi.beats(price, self.working, loss, n_iter):
+            if self.quasi.beats(price, self.working, loss, progress):
                 return self.quasi.on_sparse(loss)
             rough = n_iter <= _ROUGH_STEPS and gap > _ROUGH_GAP * loss.value
             some = columns if len(active) == len(self.working.ids) else columns.take(active)
@@ -72,7 +73,7 @@ class Models:
         if grown := kept and self._grown(columns, active, kept):
             return grown
         count = (_HESSIANS if self.one_alpha else _PATH_HESSIANS) * (1 if selects else _RIDGE_TIMES)
-        if self.quasi.beats(count * self._dense_price(len(active)), self.working, loss, n_iter):
+        if self.quasi.beats(count * self._dense_price(len(active)), self.working, loss, progress):
             return self.quasi.on_dense(self.working, loss, n_iter)
         hessian = Hessian(loss.spread, loss.shares, self.weights)
         H = hessian.last_rows(columns, self.working.slots[active], self.working.classes[active], 0)

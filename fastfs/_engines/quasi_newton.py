@@ -1,19 +1,27 @@
 """When to take quasi-Newton steps in place of a Hessian, and the guess that they start from."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastfs._engines.sketch import Sketch
 from fastfs._engines.working_set import DenseColumns, WorkingSet
+from fastfs._kernels.hessian import curvatures
 from fastfs._kernels.secants import Secants
 
 _LEAST_MOVES = 30  # about what a solve takes with a ridge
 _LASSO_MOVES, _ALIKE_MOVES = 60, 200  # and without one, on unlike and alike columns
 _LATE = 60  # moves, after which even columns that seemed unlike get factors
+_FAR = 0.1  # steps that leave a gap of this share of the loss get a third of their time
 _RANK = 24
 _STALE = 0.05  # a guess is renewed once the loss has changed by this share
 _STEP_COST = 30  # nanoseconds for each coordinate
+
+
+class Progress(NamedTuple):
+    gap: float
+    n_iter: int
+    max_iter: int
 
 
 class QuasiNewton:
@@ -32,7 +40,7 @@ class QuasiNewton:
             self.working, self.first_move, self.guessed_at = working, 0, 0.0
             self.alike = isinstance(working.columns, DenseColumns) and working.columns.are_alike()
 
-    def beats(self, price: float, working: WorkingSet, loss: Any, n_iter: int) -> bool:
+    def beats(self, price: float, working: WorkingSet, loss: Any, progress: Progress) -> bool:
         """Whether to do without Hessians of this price, at this step of a solve."""
         budget = price / (loss.cost + _STEP_COST * len(working.ids))
         if budget < max(_LEAST_MOVES, self.lacking):
@@ -43,10 +51,12 @@ class QuasiNewton:
             and not working.penalties[1].any()
         ):
             return False
-        if n_iter == 1:
+        if progress.n_iter == 1:
             self.first_move = self.secants.n_moves
         spent = self.secants.n_moves - self.first_move
-        if price < np.inf and (spent > budget or self.secants.stalled):
+        far = progress.gap > _FAR * loss.value
+        used_up = spent > budget / (3 if far else 1) or progress.n_iter > progress.max_iter // 8
+        if price < np.inf and (used_up or self.secants.stalled):
             self.lacking = 2 * max(spent, budget)
             return False
         return True
@@ -59,9 +69,16 @@ class QuasiNewton:
             variances[working.slots] = working.variances
             rank = min(_RANK, len(variances) // 4) * self.alike
             self.sketch = Sketch(working.columns.cells, self.weights, variances, rank)
-        if n_iter == 1 or abs(self.guessed_at - loss.value) >= _STALE * loss.value:
+        if late or n_iter == 1 or abs(self.guessed_at - loss.value) >= _STALE * loss.value:
             sketch, self.guessed_at = self.sketch, loss.value
-            diagonal = sketch.own[working.slots] * loss.spread.sum(axis=1)[working.classes]
+            if late:  # a column's large values may lie in rows that are already fitted
+                places = working.slots, working.classes
+                mean_spread = (
+                    curvatures(working.columns.cells, *places, loss.spread) / working.variances
+                )
+            else:
+                mean_spread = loss.spread.sum(axis=1)[working.classes]
+            diagonal = sketch.own[working.slots] * mean_spread
             self.secants.guess(diagonal, sketch.loadings, sketch.inverses(loss.spread))
         return self.secants
 

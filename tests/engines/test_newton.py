@@ -162,3 +162,9 @@ def test_threads_do_not_change_a_fit():
     X, y = classes_problem(4001, 150, 4)
     one, two = (LogisticLasso(0.002, l1_ratio=0.2, n_jobs=n).fit(X, y) for n in (1, 2))
     assert (one.coef_ == two.coef_).all()
+
+
+def test_quasi_newton_steps_leave_enough_of_max_iter_for_hessians():
+    X, y = classes_problem(2000, 600, 2)
+    X = X.cumsum(axis=1).cumsum(axis=1)
+    assert LogisticLasso(1e-4, l1_ratio=0, max_iter=40).fit(X, y).dual_gap_ < 2.5e-7
