@@ -64,6 +64,7 @@ class Loss(ABC):
     crowd = np.inf  # a larger support nears the count of rows, and is solved in short steps
     one_alpha = False  # the path is asked for no more
     sweeping = False  # over dense columns: more digits are then dear, and idle columns cheap
+    swept_step = 0.6  # the ratio of alphas in a crowd, while sweeping
     dear_digits = False  # a loose solve costs much less than an exact one
     least_growth = 64  # coordinates that may join the working set at once
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all

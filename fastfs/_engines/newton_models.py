@@ -26,7 +26,8 @@ _CALL_COST = 1e5  # nanoseconds, as all costs here
 
 
 def _price(k: int, products: float) -> float:
-    return _CALL_COST + products + k**3 / 80
+    # With this floor and the loss's, a tiny table takes the same steps weighted as repeated.
+    return _CALL_COST + max(products, 1e4) + k**3 / 80
 
 
 class Model(NamedTuple):

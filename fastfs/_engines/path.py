@@ -21,7 +21,7 @@ _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only th
 _GLIMPSE_SLACK = 1e3
 _LACKING = 0.1  # a working set that lacks such a share of its size is solved loosely
 _SHORT_STEP = 0.75
-_SWEPT_STEP, _SWEPT_SLACK = 0.6, 3e4  # at the first alpha; the slack falls with the penalty
+_SWEPT_SLACK = 3e4  # at the first alpha; it falls with the penalty
 _SWEPT_SHARE = 0.3  # as ``Loss.most_share``
 
 
@@ -53,11 +53,11 @@ class Path:
         self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
         self.last = self.last._replace(alpha=self.alpha_max)
 
-    def warm_start(self, coefs: np.ndarray, alpha: float) -> None:
+    def warm_start(self, coefs: np.ndarray, intercepts: np.ndarray, alpha: float) -> None:
         coordinates = np.flatnonzero(
             (coefs != 0) & (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive))
         )
-        start = Solution(alpha, coordinates, coefs[coordinates], np.empty(0), np.inf, 0)
+        start = Solution(alpha, coordinates, coefs[coordinates], intercepts, np.inf, 0)
         self._focus(np.union1d(coordinates, self.free), start)
         if self.loss.start_is_hopeless():
             self._focus(self.free, self.last)
@@ -113,7 +113,7 @@ class Path:
         if self.loss.sweeping:  # each column that was missed would undo the digits of a full solve
             slack = 2 + _SWEPT_SLACK * here / self.alpha_max
             trial = _Step(exact[0].alpha, min(slack, _GLIMPSE_SLACK), True)
-            return [_Step(here * _SWEPT_STEP, slack), trial, *exact]
+            return [_Step(max(here * self.loss.swept_step, trial.alpha), slack), trial, *exact]
         return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
     def _serial_blas(self) -> AbstractContextManager[None]:

@@ -33,6 +33,9 @@ class Quadratic:
     """On the matrix H."""
 
     by_columns = False
+    dual_alpha = (
+        0.0  # the last that Newton's steps on the rows solved, which leave no digits to add
+    )
     trial = _TRIAL  # at 0, sweeps have cost as much as the matrix
 
     def __init__(self, H: np.ndarray, terms: Terms) -> None:
@@ -92,14 +95,15 @@ class DenseQuadratic(_OnColumns):
         solver, left = self.solver, self.solver.allowance
         if left < np.inf:  # leave most of the count to the matrix
             max_iter = max(max_iter // 4, 1)
-        if self.dual and alpha:
+        if self.dual and alpha and alpha != self.dual_alpha:
             solver.allowance = self.before_dual
             solved = self.before_dual and solver.solve(alpha, tol, max_iter)
             solver.allowance = left
             if solved:
                 return True
-            solver.start_from(self.dual.solve(alpha, solver.point))
-            self.before_dual = 0
+            w = self.dual.solve(alpha, solver.point)
+            self.before_dual, self.dual_alpha = 0, alpha * (w is not solver.point)
+            solver.start_from(w)
         return solver.solve(alpha, tol, max_iter)
 
 

@@ -19,6 +19,7 @@ _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning ro
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
 _TIGHT = 2e-4  # a gap at which the support is all but final
+_DUAL_STEP = 0.2  # Newton's steps on the rows reach further than sweeps
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
 _ROUNDS_COST = 1e6  # of growing a working set, in steps of making the whole sparse matrix
 _MADE, _SWEPT = 12, 4  # such steps for each entry: if it is made at once, and if only when needed
@@ -185,6 +186,8 @@ class Squared(Loss):
         by_sweeps = quadratic.by_columns and isinstance(quadratic, DenseQuadratic)
         soon = self.sweeps_suffice and int(np.count_nonzero(w)) > max(self.crowd, _LEAST_SWEPT / 2)
         self.sweeping = self.one_alpha and (by_sweeps or soon)
+        if quadratic.dual_alpha and len(self.coordinates) == len(self.c):
+            self.swept_step = _DUAL_STEP
         intercepts = np.array([self.y_mean - self.shift.dot(w)])
         gap = quadratic.solver.gap
         self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)

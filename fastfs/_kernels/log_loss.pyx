@@ -94,7 +94,7 @@ cdef class DenseLogLoss(LogLoss):
         super().__init__(rows, classes, K)
         self.cells, self.workers, self.slots, self.bounds = columns.cells, columns.workers, slots, bounds
         u = len(self.cells)
-        self.cost += 2e3 + 0.3 * self.n * min(self.m, max(2 * K / <double> MATRIX_GAIN, 1) * u)
+        self.cost = max(self.cost + 0.3 * self.n * min(self.m, max(2 * K / <double> MATRIX_GAIN, 1) * u), 3e3)
         count = 1 if self.cost < SHARED_COST else 2 * min(1 + int(self.cost / (8 * SHARED_COST)), 16)
         self.span = 16 * ((self.n - 1) // (16 * count) + 1)
         self.height = 16 * max(min(BLOCK_CELLS // (u + 3 * K), 1024) // 16, 16)

@@ -106,8 +106,11 @@ class Penalised(LinearModel):
     def _fit_alpha(self: Any, X: Any, y: Any, sample_weight: Any) -> None:
         problem = self._problem(self._start_fit(X, 1), y, sample_weight, self.l1_ratio)
         path = problem.path(lambda _: self.alpha, one_alpha=True)
-        if self.warm_start and np.size(getattr(self, "coef_", ())) == len(path.weights):
-            path.warm_start(np.ravel(self.coef_.T).astype(np.float64), self.alpha)
+        if self.warm_start and hasattr(self, "coef_"):
+            coefs = np.ravel(self.coef_.T).astype(np.float64)
+            intercepts = np.array(getattr(self, "intercept_", 0), np.float64, ndmin=1)
+            if (len(coefs), len(intercepts)) == (len(path.weights), path.loss.n_outputs):
+                path.warm_start(coefs, intercepts, self.alpha)
         self._store(problem, path, path.solve_at(self.alpha))
 
     def _fit_by_cv(self: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> np.ndarray:

@@ -396,7 +396,7 @@ def test_a_warm_logistic_start_gives_the_cold_fit(change, n_classes, form):
     warm = LogisticLasso(warm_start=True, tol=1e-9).fit(form(X), y).fit(form(change * X), y)
     cold = LogisticLasso(tol=1e-9).fit(change * X, y)
     assert_allclose(warm.predict_proba(change * X), cold.predict_proba(change * X), atol=1e-5)
-    assert change != 1 or warm.n_iter_ <= cold.n_iter_
+    assert change != 1 or warm.n_iter_ == 1 < cold.n_iter_
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
