@@ -21,7 +21,7 @@ _PULL, _DENSE_PULL, _SPARSE_PULL = 0.97, 0.9, 0.7
 _MOST_GROWTH = 1.4  # a model that would grow more costs as much as a new one
 _HESSIANS, _PATH_HESSIANS = 0.7, 0.2  # for each solve, of one alpha and on a path
 _RIDGE_TIMES = 6  # with no l1 penalty there are no stones, so each solve starts far off
-_SWEPT_MOVES = 400  # what sweeps over sparse columns cost then, in moves of the loss
+_SWEPT_MOVES = 400  # what sweeps over sparse columns cost, in moves of the loss
 _CALL_COST = 1e5  # nanoseconds, as all costs here
 
 

@@ -133,9 +133,7 @@ class Path:
         self.loss.one_alpha = len(alphas) == 1
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[_Step] = []
-        n_rough = (
-            0  # the last working set solved loosely; the next must be larger, or it would not end
-        )
+        n_rough = 0  # the last working set solved loosely; only a larger one may be so again
         while steps := steps + list(islice(coming, max(_BATCH - len(steps), 0))):
             if (
                 ratio

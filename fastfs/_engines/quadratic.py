@@ -33,9 +33,7 @@ class Quadratic:
     """On the matrix H."""
 
     by_columns = False
-    dual_alpha = (
-        0.0  # the last that Newton's steps on the rows solved, which leave no digits to add
-    )
+    dual_alpha = 0.0  # the last one solved, exactly, by Newton's steps on the rows
     trial = _TRIAL  # at 0, sweeps have cost as much as the matrix
 
     def __init__(self, H: np.ndarray, terms: Terms) -> None:
