@@ -93,11 +93,11 @@ cdef class DenseLogLoss(LogLoss):
     def __init__(self, rows, classes, Py_ssize_t K, columns, slots, bounds):
         super().__init__(rows, classes, K)
         self.cells, self.workers, self.slots, self.bounds = columns.cells, columns.workers, slots, bounds
-        u = len(self.cells)
+        u, pad = len(self.cells), row_losses.PAD  # every cut falls on a multiple of it
         self.cost = max(self.cost + 0.3 * self.n * min(self.m, max(2 * K / <double> MATRIX_GAIN, 1) * u), 3e3)
         count = 1 if self.cost < SHARED_COST else 2 * min(1 + int(self.cost / (8 * SHARED_COST)), 16)
-        self.span = 16 * ((self.n - 1) // (16 * count) + 1)
-        self.height = 16 * max(min(BLOCK_CELLS // (u + 3 * K), 1024) // 16, 16)
+        self.span = pad * ((self.n - 1) // (pad * count) + 1)
+        self.height = pad * (min(max(BLOCK_CELLS // (u + 3 * K), 256), 1024) // pad)
         self.values = np.empty((self.n - 1) // self.span + 1)
         self.by_class, self.gradients = np.zeros((K, u)), np.empty((len(self.values), K, u))
 

@@ -28,6 +28,7 @@ cdef class Newton:
     """``remodel(renew, gap, tol, max_iter, n_iter)`` returns a model: the coordinates that it has, its
     solver, its price in nanoseconds, and whether it is new. One with no price comes solved, and
     serves once. Unless ``renew`` is set, it may be the last model with more coordinates.
+    It may also return ``Secants``, whose steps then take the model's place.
     """
 
     cdef readonly LogLoss loss

@@ -136,7 +136,7 @@ cdef class Secants:
         cdef double curvatures[PAIRS]
         cdef double scale = 0
         cdef double* x = &self.direction[0]
-        cdef int age, t, failed, m = self.m
+        cdef int age, t, m = self.m
         cdef Py_ssize_t j
         if self.rank:
             self.invert()
