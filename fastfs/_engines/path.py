@@ -53,10 +53,14 @@ class Path:
         self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
         self.last = self.last._replace(alpha=self.alpha_max)
 
-    def warm_start(self, coefs: np.ndarray, intercepts: np.ndarray, alpha: float) -> None:
-        coordinates = np.flatnonzero(
-            (coefs != 0) & (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive))
+    def allowed(self, coefs: np.ndarray) -> np.ndarray:
+        """With zero for each weight that the penalty rules out."""
+        return np.where(
+            (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive)), coefs, 0
         )
+
+    def warm_start(self, coefs: np.ndarray, intercepts: np.ndarray, alpha: float) -> None:
+        coordinates = np.flatnonzero(self.allowed(coefs))
         start = Solution(alpha, coordinates, coefs[coordinates], intercepts, np.inf, 0)
         self._focus(np.union1d(coordinates, self.free), start)
         if self.loss.start_is_hopeless():
@@ -70,8 +74,10 @@ class Path:
         self.loss.focus(coordinates, start, penalties, self.penalty.positive)
 
     def _pulls(self, solutions: list[Solution]) -> np.ndarray:
+        return self._as_pulls(self.loss.gradients(solutions))
+
+    def _as_pulls(self, gradients: np.ndarray) -> np.ndarray:
         """The l1 penalty at which each coordinate would leave zero."""
-        gradients = self.loss.gradients(solutions)
         pulls = np.maximum(gradients, 0) if self.penalty.positive else abs(gradients)
         pulls *= self.inverse
         return pulls

@@ -29,6 +29,11 @@ class Terms(NamedTuple):
     origin: Any = None
 
 
+def matrix_price(m: int, n: int) -> float:
+    """Nanoseconds to make and solve the matrix of m dense columns with n rows."""
+    return 2e6 + m * m * (n / 60 + 10 + m / 50)
+
+
 class Quadratic:
     """On the matrix H."""
 
@@ -84,7 +89,7 @@ class DenseQuadratic(_OnColumns):
         scaled = (cells, weights[0]) if alike else (cells * np.sqrt(weights), 1)
         super().__init__(matrix, terms, DenseSolver(*scaled, curvature, *terms))
         visit = 30 + n * (0.25 if cells.size < 2e6 else 0.5)  # in nanoseconds, as the prices
-        price = 2e6 + m * m * (n / 60 + 10 + m / 50) if m <= MOST_GRAM else np.inf
+        price = matrix_price(m, n) if m <= MOST_GRAM else np.inf
         self.solver.allowance, self.before_dual = price / visit, (6e5 + n**3 / 20) / visit + 6 * m
         self.before_dual *= terms.penalties[0].any()  # a ridge takes just one step
         self.dual = DualNewton(columns, weights, *terms[:3]) if dual else None

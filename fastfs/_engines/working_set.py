@@ -17,8 +17,19 @@ from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weight
 
 MOST_GRAM = 4000
 _HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
-_SAMPLED, _ALIKE = 24, 0.03  # columns, and their mean squared correlation beyond chance
+_SAMPLED, _ALIKE = 24, 0.03  # columns, and their likeness
 _MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
+
+
+def some_of(columns: np.ndarray) -> np.ndarray:
+    return columns[:: -(-len(columns) // _SAMPLED)]
+
+
+def likeness(columns: np.ndarray) -> float:
+    """The mean squared correlation, beyond chance, of centred columns that come as rows."""
+    products, (k, n) = columns @ columns.T, columns.shape
+    lengths = np.sqrt(products.diagonal()) + 1e-300
+    return float((((products / lengths / lengths[:, None]) ** 2).sum() - k) / (k * k) - 1 / n)
 
 
 @dataclass(frozen=True)
@@ -28,11 +39,7 @@ class DenseColumns:
 
     def are_alike(self) -> bool:
         """Whether a few of them correlate so much that sweeps would crawl."""
-        some = self.cells[:: -(-len(self.cells) // _SAMPLED)]
-        products, (k, n) = some @ some.T, some.shape
-        lengths = np.sqrt(products.diagonal()) + 1e-300
-        squares = (products / lengths / lengths[:, None]) ** 2
-        return squares.sum() - k > k * k * (_ALIKE + 1 / n)
+        return likeness(some_of(self.cells)) > _ALIKE
 
     def combine(self, W: np.ndarray) -> np.ndarray:
         return W @ self.cells

@@ -18,6 +18,7 @@ from fastfs._engines.forecast import forecast
 from fastfs._engines.gram_rows import SquaredByRows
 from fastfs._engines.logistic import Logistic
 from fastfs._engines.path import Path
+from fastfs._engines.rounded import RoundedPath, suits_rounding
 from fastfs._engines.squared import Squared
 
 RULES = {
@@ -99,7 +100,11 @@ class Problem:
         """Knowing where it will end (at an alpha, or a count of columns) can spare much work."""
         data, likely = self._data(self.weights), None
         if lowest_of and not self.target.n_classes:
-            likely = forecast(*data, self._penalty_of, lowest_of, count, one_alpha)
+            rounded = one_alpha and self.penalty.l1_ratio > 0
+            rounded = rounded and suits_rounding(self.table, self.fit_intercept)
+            likely = forecast(*data, self._penalty_of, lowest_of, count, one_alpha and not rounded)
+            if rounded and not likely:
+                return RoundedPath(Squared(*data, whole=False), self.penalty)
         loss = SquaredByRows(*data, likely) if likely else self.loss()
         return Path(loss, self._penalty_of(loss))
 

@@ -105,5 +105,5 @@ def test_a_wide_table_needs_no_svd_for_a_tiny_alpha(alpha, monkeypatch):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(30, 200)) + 3, rng.normal(size=30)
     expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
-    monkeypatch.delattr(np.linalg, "svd")
+    monkeypatch.setattr(np.linalg, "svd", lambda *_, **__: pytest.fail("It took an SVD."))
     assert_allclose(Ridge(alpha).fit(X, y).coef_, expected, atol=1e-12)
