@@ -33,15 +33,18 @@ def forecast(
     penalty_of: Callable[[Loss], Penalty],
     lowest_of: Callable[[Path], float],
     count: float = np.inf,
-    one_alpha: bool = False,
+    from_zero: bool = False,
 ) -> Forecast | None:
-    """None unless few will enter, down to the lowest alpha or until there are ``count``."""
+    """None unless few will enter, down to the lowest alpha or until there are ``count``.
+
+    A table that is too small to sample is judged by its pulls ``from_zero``, or not at all.
+    """
     X, (n, p) = table.values, table.shape
     most = 0.8 * (WHOLE * p - 2 * PASS)
     if not isinstance(X, np.ndarray) or n * p * p < _LEAST_WORK or most < 16:
         return None
     if n < _LEAST_ROWS or n * p * p < _SAMPLED_WORK:
-        if not (one_alpha and gram_is_cheap(table)):
+        if not from_zero:
             return None
         loss = Squared(table, y, weights, fit_intercept, workers, whole=False)
         path = Path(loss, penalty_of(loss))

@@ -124,7 +124,8 @@ class Path:
 
     def _serial_blas(self) -> AbstractContextManager[None]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
-        return serial_blas() if self.loss.X.size > 50_000 else nullcontext()
+        X = self.loss.X
+        return serial_blas() if X.size > 50_000 or X.shape[1] > 100 else nullcontext()
 
     def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
         with self._serial_blas():

@@ -14,6 +14,7 @@ from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.quadratic import DenseQuadratic, Quadratic, SparseQuadratic, Terms, plus_outer
 from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, gather
 
+TALL = 10  # rows to a column
 _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
@@ -31,13 +32,14 @@ def _is_small(X: Any, per_entry: float) -> bool:
     return X.nnz * (X.nnz / n + 10) + per_entry * p * p < _ROUNDS_COST
 
 
-def gram_is_cheap(table: Table) -> bool:
-    """Whether even one alpha repays the whole Gram matrix."""
+def gram_is_cheap(table: Table, one_alpha: bool = False) -> bool:
+    """Whether the whole Gram matrix pays from the start, however few columns enter."""
     (n, p), X = table.shape, table.values
-    short_rows = not table.is_sparse or (
-        X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, _MADE))
-    )
-    cheap = p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
+    if table.is_sparse:
+        short_rows = X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, _MADE))
+        return p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
+    narrow, rows_each = (250, TALL) if one_alpha else (400, 1)
+    cheap = p <= max(narrow, min(n / rows_each, _WHOLE_COLUMNS))
     return cheap or table.is_lazy or is_very_tall(X)
 
 
@@ -136,7 +138,7 @@ class Squared(Loss):
     def focus(
         self, coordinates: np.ndarray, start: Solution, penalties: np.ndarray, positive: bool
     ) -> None:
-        self.coordinates, self.shift, self.last = coordinates, self.means[coordinates], start
+        self.coordinates, self.last = coordinates, start
         if not (m := len(coordinates)):
             return
         self.rows = rows = self._gram_rows(coordinates)
@@ -146,7 +148,7 @@ class Squared(Loss):
             self.quadratic = Quadratic(H, terms)
         else:
             self.columns, taken = gather(self.Z, coordinates)
-            self.left = self.shift - taken  # the part of each mean that comes off implicitly
+            self.left = self.means[coordinates] - taken  # what comes off implicitly
             self.quadratic = self._on_columns(self.columns, terms)
         self.quadratic.solver.start_from(start.on(coordinates))
 
@@ -188,10 +190,14 @@ class Squared(Loss):
         self.sweeping = self.one_alpha and (by_sweeps or soon)
         if quadratic.dual_alpha and len(self.coordinates) == len(self.c):
             self.swept_step = _DUAL_STEP
-        intercepts = np.array([self.y_mean - self.shift.dot(w)])
-        gap = quadratic.solver.gap
-        self.last = Solution.of(alpha, self.coordinates, w, intercepts, gap, n_iter)
+        self.last = self.solution(alpha, self.coordinates, w, quadratic.solver.gap, n_iter)
         return self.last
+
+    def solution(
+        self, alpha: float, coordinates: np.ndarray, w: np.ndarray, gap: float, n_iter: int
+    ) -> Solution:
+        intercepts = np.array([self.y_mean - self.means[coordinates].dot(w)])
+        return Solution.of(alpha, coordinates, w, intercepts, gap, n_iter)
 
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         if not len(self.coordinates):

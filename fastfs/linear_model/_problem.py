@@ -18,8 +18,8 @@ from fastfs._engines.forecast import forecast
 from fastfs._engines.gram_rows import SquaredByRows
 from fastfs._engines.logistic import Logistic
 from fastfs._engines.path import Path
-from fastfs._engines.rounded import RoundedPath, suits_rounding
-from fastfs._engines.squared import Squared
+from fastfs._engines.squared import Squared, gram_is_cheap
+from fastfs._engines.swept import swept_path_for
 
 RULES = {
     "alpha": number(0),
@@ -98,15 +98,15 @@ class Problem:
         one_alpha: bool = False,
     ) -> Path:
         """Knowing where it will end (at an alpha, or a count of columns) can spare much work."""
-        data, likely = self._data(self.weights), None
-        if lowest_of and not self.target.n_classes:
-            rounded = one_alpha and self.penalty.l1_ratio > 0
-            rounded = rounded and suits_rounding(self.table, self.fit_intercept)
-            likely = forecast(*data, self._penalty_of, lowest_of, count, one_alpha and not rounded)
-            if rounded and not likely:
-                return RoundedPath(Squared(*data, whole=False), self.penalty)
-        loss = SquaredByRows(*data, likely) if likely else self.loss()
-        return Path(loss, self._penalty_of(loss))
+        if not lowest_of or self.target.n_classes:
+            return Path(loss := self.loss(), self._penalty_of(loss))
+        data, one_alpha = self._data(self.weights), one_alpha and self.penalty.l1_ratio > 0
+        swept = swept_path_for(self.table, self.fit_intercept) if one_alpha else None
+        whole = not swept and gram_is_cheap(self.table, one_alpha)
+        if likely := forecast(*data, self._penalty_of, lowest_of, count, one_alpha and whole):
+            return Path(loss := SquaredByRows(*data, likely), self._penalty_of(loss))
+        loss = Squared(*data, whole)
+        return (swept or Path)(loss, self._penalty_of(loss))
 
     def grid(self, path: Path, alphas: Any, eps: float | None) -> np.ndarray:
         """The given alphas, or so many from the least that keeps every weight at zero."""

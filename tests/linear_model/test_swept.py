@@ -1,16 +1,18 @@
-"""One alpha by sweeps over a rounded copy: the answer must owe nothing to the rounding."""
+"""One alpha by sweeps over all the columns. The answer must owe nothing to their rounding."""
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import linear_model
 
 from fastfs import Lasso
 from fastfs._core.threads import Workers
 from fastfs._engines.path import Path
-from fastfs._engines.rounded import RoundedPath, rounded_columns
+from fastfs._engines.rounded import rounded_columns
+from fastfs._engines.swept import RoundedPath
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -128,3 +130,19 @@ def test_working_sets_finish_what_sweeps_cannot(rng, monkeypatch):
 def test_threads_change_no_digit(rng):
     X, y, alpha = problem(rng, 900, 1100)
     assert_array_equal(*(Lasso(alpha, n_jobs=n_jobs).fit(X, y).coef_ for n_jobs in (1, 3)))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"fit_intercept": False}])
+@pytest.mark.parametrize("share", [0.2, 0.006])  # working sets must finish the second
+def test_a_small_sparse_table_agrees_with_its_dense_form(form, options, share, rng):
+    X, y, _ = problem(rng, 90, 700)
+    X, weights, factors = X * (X > 1.8), rng.integers(0, 4, 90), rng.uniform(0.5, 2, 700)
+    X[:, 3], factors[:9], factors[9] = 50 + rng.normal(size=90), np.inf, 0
+    alpha = share * abs(X.T @ (y - y.mean())).max() / 90
+    options = {"penalty_weights": factors, "tol": 1e-13, **options}
+    expected = Lasso(alpha, **options).fit(X, y, weights)
+    model = Lasso(alpha, warm_start=True, **options)
+    for _ in range(2):
+        assert_allclose(model.fit(form(X), y, weights).coef_, expected.coef_, atol=1e-5)
+        assert_allclose(model.intercept_, expected.intercept_, atol=1e-4)
