@@ -17,6 +17,7 @@ from fastfs._kernels.row_losses import PAD
 
 _CELLS_PER_ROW = 5
 _WORKING_CELLS = 1 << 19
+_FEW, _SMALL = 512, 60_000  # coordinates and their cells, which cost less than a second working set
 
 
 class Logistic(Loss):
@@ -44,7 +45,10 @@ class Logistic(Loss):
             self.most_share = 0.15  # their gradients cost less than solving again after a miss
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
-        if table.shape[1] * self.n_outputs <= self.least_growth:
+        m = table.shape[1] * self.n_outputs
+        if m <= _FEW and m * table.shape[0] <= _SMALL:
+            self.least_growth = max(self.least_growth, m)
+        if m <= self.least_growth:
             self.widest_step = 0.01  # with no working set to find, stones save few Newton steps
         self.rows = np.zeros((2, len(codes) + PAD))
         self.rows[:, :-PAD] = codes, self.weights
