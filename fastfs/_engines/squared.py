@@ -49,7 +49,7 @@ class Squared(Loss):
     ``known`` may hold the pooled moments of the weighted rows, with y as a last column.
     """
 
-    sweeps_suffice = True  # until one working set needs its matrix after all
+    sweeps_suffice = True  # on sparse columns, until one working set needs its matrix after all
 
     def __init__(
         self,
@@ -160,16 +160,11 @@ class Squared(Loss):
                 columns, terms, self.weights[None], curvature, self.left, rough=rough
             )
         slots = np.arange(m)
-        if self.one_alpha and self.sweeps_suffice and m > _LEAST_SWEPT / 2 and m > n / 8:
-            self.sweeps_suffice = not columns.are_alike()
         in_use = len(self.last.values) if terms.penalties[0].any() else m
         crowded = in_use > (n if self.one_alpha else max(1.5 * n, _LEAST_SWEPT))
         matrix = partial(self.hessian.last_rows, columns, slots, 0 * slots, 0)
         dual = crowded and m > _LEAST_SWEPT and n <= MOST_GRAM and terms.penalties[1].all()
-        # A path's alphas share a matrix and its factor, and a ridge needs just one exact step.
-        swept = self.one_alpha and self.sweeps_suffice and terms.penalties[0].any()
-        swept = swept and m > max(_LEAST_SWEPT, n / 4)
-        if dual or swept or m > MOST_GRAM:
+        if dual or m > MOST_GRAM:
             return DenseQuadratic(matrix, terms, columns, self.weights, curvature, dual)
         return Quadratic(matrix(), terms)
 
@@ -186,8 +181,7 @@ class Squared(Loss):
             if self.table.is_sparse and len(self.c) <= MOST_GRAM:
                 self.most_share = 0.4  # each miss would now cost a factor
         by_sweeps = quadratic.by_columns and isinstance(quadratic, DenseQuadratic)
-        soon = self.sweeps_suffice and int(np.count_nonzero(w)) > max(self.crowd, _LEAST_SWEPT / 2)
-        self.sweeping = self.one_alpha and (by_sweeps or soon)
+        self.sweeping = self.one_alpha and by_sweeps
         if quadratic.dual_alpha and len(self.coordinates) == len(self.c):
             self.swept_step = _DUAL_STEP
         self.last = self.solution(alpha, self.coordinates, w, quadratic.solver.gap, n_iter)

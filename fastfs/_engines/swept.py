@@ -23,7 +23,8 @@ _SMALL = 200_000  # dense cells, whose copy costs less than a round of working s
 _SMALL_SPARSE = 60_000  # stored cells, with each column counted as eight
 _FEW = 160  # columns, whose matrix is always quicker
 _MANY = 128  # columns that may enter
-_LEAST_SHARE = 5e-3  # of the largest alpha; below it, sweeps crawl
+# Of the largest alpha. Below it sweeps crawl, and sooner if the support can near the count of rows.
+_LEAST_SHARE, _CROWDED_SHARE = 5e-4, 5e-3
 _SETTLED = 3e-3  # with a smaller gap, few columns are yet to enter
 _MOST_ANCHORS, _MOST_SWEEPS = 8, 12
 
@@ -56,12 +57,13 @@ class SweptPath(Path, ABC):
         self.start = self.allowed(coefs)
 
     def solve_at(self, alpha: float) -> Solution:
-        if _LEAST_SHARE * self.alpha_max < alpha < self.alpha_max and self._pays(alpha):
+        n, p = self.loss.X.shape
+        least = _CROWDED_SHARE if p * self.penalty.l1_ratio > 1.5 * n else _LEAST_SHARE
+        if least * self.alpha_max < alpha < self.alpha_max and self._pays(alpha):
             with self._serial_blas():
                 self._sweep(alpha)
             if self.last.gap <= self.gap_wanted:
                 return self.last
-            self.loss.sweeps_suffice = False
         elif self.start is not None:
             super().warm_start(self.start, self.first.intercepts, alpha)
         return super().solve_at(alpha)
@@ -93,7 +95,7 @@ class SparsePath(SweptPath):
             alpha, self.usable, solver.point, solver.gap, solver.n_sweeps
         )
         if solver.gap > self.gap_wanted:
-            self.pulls = self._pulls([self.last])[0]
+            self.pulls, self.loss.sweeps_suffice = self._pulls([self.last])[0], False
 
 
 class RoundedPath(SweptPath):
@@ -101,7 +103,7 @@ class RoundedPath(SweptPath):
 
     def _pays(self, alpha: float) -> bool:
         X, n_pulled = self.loss.X, np.count_nonzero(self.pulls > alpha * self.penalty.l1_ratio)
-        many = min(int(n_pulled), len(X)) > _MANY
+        many = min(int(n_pulled), len(X) / self.penalty.l1_ratio) > _MANY
         return many or X.size < _SMALL or gram_is_cheap(self.loss.table)
 
     def _solver(self) -> RoundedSolver:
