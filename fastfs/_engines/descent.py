@@ -101,9 +101,9 @@ class Loss(ABC):
         """Whether ``outlook`` is worth one more solve on this working set."""
         return False
 
-    def start_is_hopeless(self) -> bool:
-        """Whether the start just given to ``focus`` would cost more than one from zero."""
-        return False
+    @abstractmethod
+    def is_hopeless(self, start: Solution) -> bool:
+        """Whether a start, just given to ``focus``, is worse than one from zero."""
 
     @abstractmethod
     def focus(

@@ -49,6 +49,10 @@ class SquaredByRows(Squared):
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
         return self.mean_squares(found.means[0], found.within)
 
+    def _variances_at(self, coordinates: np.ndarray) -> np.ndarray:
+        rows: Any = self._gram_rows(coordinates)
+        return rows[np.arange(len(coordinates)), coordinates]
+
     def _survey(self) -> None:
         p = self.X.shape[1]
         self.flat = self.at_hand = np.empty(0, np.intp)

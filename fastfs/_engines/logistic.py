@@ -17,7 +17,7 @@ from fastfs._kernels.row_losses import PAD
 
 _CELLS_PER_ROW = 5
 _WORKING_CELLS = 1 << 19
-_FEW, _SMALL = 512, 60_000  # coordinates and their cells, which cost less than a second working set
+_FEW_COORDINATES, _FEW_CELLS = 512, 60_000  # which cost less than a second working set
 
 
 class Logistic(Loss):
@@ -46,7 +46,7 @@ class Logistic(Loss):
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         m = table.shape[1] * self.n_outputs
-        if m <= _FEW and m * table.shape[0] <= _SMALL:
+        if m <= _FEW_COORDINATES and m * table.shape[0] <= _FEW_CELLS:
             self.least_growth = max(self.least_growth, m)
         if m <= self.least_growth:
             self.widest_step = 0.01  # with no working set to find, stones save few Newton steps
@@ -94,7 +94,7 @@ class Logistic(Loss):
         self.recent = [earlier[-1] if earlier else start, start]
         self.before, self.w = self._point(earlier[-1]) if earlier else w, w
 
-    def start_is_hopeless(self) -> bool:
+    def is_hopeless(self, start: Solution) -> bool:
         return not self.loss.value <= self.null_loss  # confident errors leave no curvature
 
     def _point(self, solution: Solution) -> np.ndarray:

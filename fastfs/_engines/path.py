@@ -21,6 +21,7 @@ _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only th
 _GLIMPSE_SLACK = 1e3
 _LACKING = 0.1  # a working set that lacks such a share of its size is solved loosely
 _SHORT_STEP = 0.75
+_TINY = 1e-5  # of the largest alpha
 _SWEPT_SLACK = 3e4  # at the first alpha; it falls with the penalty
 _SWEPT_SHARE = 0.3  # as ``Loss.most_share``
 
@@ -53,17 +54,15 @@ class Path:
         self.alpha_max = float(self.pulls.max()) / max(penalty.l1_ratio, 1e-3)
         self.last = self.last._replace(alpha=self.alpha_max)
 
-    def allowed(self, coefs: np.ndarray) -> np.ndarray:
-        """With zero for each weight that the penalty rules out."""
-        return np.where(
-            (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive)), coefs, 0
-        )
-
     def warm_start(self, coefs: np.ndarray, intercepts: np.ndarray, alpha: float) -> None:
-        coordinates = np.flatnonzero(self.allowed(coefs))
-        start = Solution(alpha, coordinates, coefs[coordinates], intercepts, np.inf, 0)
-        self._focus(np.union1d(coordinates, self.free), start)
-        if self.loss.start_is_hopeless():
+        coordinates = np.flatnonzero(
+            (coefs != 0) & (self.weights < np.inf) & ((coefs > 0) | (not self.penalty.positive))
+        )
+        self._start_at(Solution(alpha, coordinates, coefs[coordinates], intercepts, np.inf, 0))
+
+    def _start_at(self, start: Solution) -> None:
+        self._focus(np.union1d(start.coordinates, self.free), start)
+        if self.loss.is_hopeless(start):
             self._focus(self.free, self.last)
         else:
             self.last = start
@@ -138,6 +137,8 @@ class Path:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         self.loss.one_alpha = len(alphas) == 1
+        if ratio and self.loss.crowd < np.inf and 0 < lowest < _TINY * self.alpha_max:
+            self._takes_all = False  # any exact fit would pass, with more columns than rows
         coming = self._with_stones(alphas, self.last.alpha)
         steps: list[_Step] = []
         n_rough = 0  # the last working set solved loosely; only a larger one may be so again

@@ -19,6 +19,7 @@ _WHOLE_COLUMNS = 500
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
+_FAR_OFF = 1e3  # spreads of y
 _TIGHT = 2e-4  # a gap at which the support is all but final
 _DUAL_STEP = 0.2  # Newton's steps on the rows reach further than sweeps
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
@@ -98,6 +99,14 @@ class Squared(Loss):
     def wants_outlook(self) -> bool:
         cheap = 0 < len(self.coordinates) <= _GUESSED and self.rows is None
         return cheap and not self.outlook and self._whole_fits() and not self.table.is_sparse
+
+    def is_hopeless(self, start: Solution) -> bool:
+        """Rounding on the way back from so far off would stay in the gradient. Needs no focus."""
+        reach = abs(start.values) * np.sqrt(self._variances_at(start.coordinates))
+        return not reach.max(initial=0) <= _FAR_OFF * np.sqrt(self.scale)
+
+    def _variances_at(self, coordinates: np.ndarray) -> np.ndarray:
+        return self.variances[coordinates]
 
     def _whole_fits(self) -> bool:
         p = self.X.shape[1]

@@ -15,13 +15,13 @@ from fastfs._engines.path import Path
 from fastfs._engines.quadratic import matrix_price
 from fastfs._engines.rounded import LENGTH, rounded_columns
 from fastfs._engines.squared import TALL, Squared, gram_is_cheap
-from fastfs._engines.working_set import likeness, some_of
+from fastfs._engines.working_set import MOST_FILLED, likeness, some_of
 from fastfs._kernels.rounded_solver import RoundedSolver
 
 _SAMPLED_ROWS, _UNALIKE = 256, 0.01
-_SMALL = 200_000  # dense cells, whose copy costs less than a round of working sets
-_SMALL_SPARSE = 60_000  # stored cells, with each column counted as eight
-_FEW = 160  # columns, whose matrix is always quicker
+_FEW_CELLS = 200_000  # dense ones, whose copy costs less than a round of working sets
+_FEW_STORED = 60_000  # sparse cells, with each column counted as eight
+_FEW_COLUMNS = 160  # whose matrix is always quicker
 _MANY = 128  # columns that may enter
 # Of the largest alpha. Below it sweeps crawl, and sooner if the support can near the count of rows.
 _LEAST_SHARE, _CROWDED_SHARE = 5e-4, 5e-3
@@ -33,11 +33,11 @@ def swept_path_for(table: Table, fit_intercept: bool) -> type[SweptPath] | None:
     """By the table's size, and by a sample of its columns."""
     X, (n, p) = table.values, table.shape
     if gram_is_cheap(table, one_alpha=True) and (
-        p <= _FEW or n > TALL * p or not isinstance(X, np.ndarray)
+        p <= _FEW_COLUMNS or n > TALL * p or not isinstance(X, np.ndarray)
     ):
         return None
     if table.is_sparse:
-        return SparsePath if X.nnz + 8 * p < _SMALL_SPARSE else None
+        return SparsePath if X.nnz + 8 * p < _FEW_STORED else None
     with np.errstate(all="ignore"):  # a later pass names any bad cell
         some = some_of(X[:: n // _SAMPLED_ROWS + 1].T).astype(np.float64)
         if fit_intercept:
@@ -51,10 +51,10 @@ class SweptPath(Path, ABC):
     """Working sets take over where sweeps would not pay, or once they have cost as much."""
 
     loss: Squared
-    start: np.ndarray | None = None
+    start: Solution | None = None
 
-    def warm_start(self, coefs: np.ndarray, intercepts: np.ndarray, alpha: float) -> None:
-        self.start = self.allowed(coefs)
+    def _start_at(self, start: Solution) -> None:
+        self.start = None if self.loss.is_hopeless(start) else start
 
     def solve_at(self, alpha: float) -> Solution:
         n, p = self.loss.X.shape
@@ -65,11 +65,12 @@ class SweptPath(Path, ABC):
             if self.last.gap <= self.gap_wanted:
                 return self.last
         elif self.start is not None:
-            super().warm_start(self.start, self.first.intercepts, alpha)
+            super()._start_at(self.start)
         return super().solve_at(alpha)
 
+    @abstractmethod
     def _pays(self, alpha: float) -> bool:
-        return True
+        """Whether to sweep at all, now that the columns have been surveyed."""
 
     @abstractmethod
     def _sweep(self, alpha: float) -> None:
@@ -83,13 +84,15 @@ class SweptPath(Path, ABC):
 
 
 class SparsePath(SweptPath):
+    def _pays(self, alpha: float) -> bool:
+        X = self.loss.X
+        return X.nnz <= MOST_FILLED * X.shape[0] * len(self.usable)  # or they would be made dense
+
     def _sweep(self, alpha: float) -> None:
-        self._focus(self.usable, self.first)
+        self._focus(self.usable, self.start or self.first)
         self.working, solver = self.free, self.loss.quadratic.solver
         if self.start is None:
             self._come_down(solver, alpha)
-        else:
-            solver.start_from(self.start[self.usable])
         solver.solve(alpha, self.gap_wanted, min(self.penalty.max_iter, _MOST_SWEEPS))
         self.last = self.loss.solution(
             alpha, self.usable, solver.point, solver.gap, solver.n_sweeps
@@ -104,7 +107,7 @@ class RoundedPath(SweptPath):
     def _pays(self, alpha: float) -> bool:
         X, n_pulled = self.loss.X, np.count_nonzero(self.pulls > alpha * self.penalty.l1_ratio)
         many = min(int(n_pulled), len(X) / self.penalty.l1_ratio) > _MANY
-        return many or X.size < _SMALL or gram_is_cheap(self.loss.table)
+        return many or X.size < _FEW_CELLS or gram_is_cheap(self.loss.table)
 
     def _solver(self) -> RoundedSolver:
         loss, ratio, usable = self.loss, self.penalty.l1_ratio, self.weights < np.inf
@@ -125,7 +128,7 @@ class RoundedPath(SweptPath):
         if self.start is None:
             self._come_down(solver, alpha)
         else:
-            w[:] = self.start
+            w[self.start.coordinates] = self.start.values
         for count in range(_MOST_ANCHORS):
             if count or self.start is None:
                 price = 3 * n * p + 6 * matrix_price(int(np.count_nonzero(w)), n)

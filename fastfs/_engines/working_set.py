@@ -18,7 +18,7 @@ from fastfs._kernels.sparse_columns import combine, copy_columns, slopes, weight
 MOST_GRAM = 4000
 _HALVED_CELLS = 500_000  # from here, two threads each sum half of the columns
 _SAMPLED, _ALIKE = 24, 0.03  # columns, and their likeness
-_MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
+MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
 def some_of(columns: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def gather(Z: Centred, columns: np.ndarray, n_ones: int = 0) -> tuple[Columns, n
     if sparse.issparse(Z.X):
         indptr, indices, data = Z.by_column.arrays
         counts = indptr[columns + 1] - indptr[columns]
-        if counts.sum() <= _MOST_FILLED * n * m:
+        if counts.sum() <= MOST_FILLED * n * m:
             taken = means * (counts > n / 2)
             arrays = copy_columns(indptr, indices, data, columns, taken, n, n_ones)
             return SparseColumns(arrays, n, Z.workers), taken

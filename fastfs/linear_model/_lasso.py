@@ -9,7 +9,8 @@ class Lasso(Regressor, Penalised):
     """Minimise |y - Xw - b|^2 / 2n + alpha |w|_1, to a certified duality gap.
 
     The textbook's lambda on the plain sum of squares is 2 n alpha. A fit costs a few passes over
-    X, and dense algebra on the columns in use. Sparse input stays sparse.
+    X, and dense algebra on the columns in use. Weakly correlated columns may be copied, at two
+    bytes a cell. Sparse input stays sparse.
 
     Parameters
     ----------

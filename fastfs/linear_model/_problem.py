@@ -118,7 +118,7 @@ class Problem:
 
 def warn_unless_converged(solutions: list[Solution], gap_wanted: float) -> None:
     worst = max(solutions, key=lambda solution: solution.gap)
-    if worst.gap > gap_wanted:
+    if not worst.gap <= gap_wanted:
         warn(
             f"The solver stopped after {worst.n_iter} iterations at alpha={worst.alpha:.3g}, with "
             f"a duality gap of {worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise "

@@ -1,5 +1,7 @@
 """One alpha by sweeps over all the columns. The answer must owe nothing to their rounding."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -146,3 +148,32 @@ def test_a_small_sparse_table_agrees_with_its_dense_form(form, options, share, r
     for _ in range(2):
         assert_allclose(model.fit(form(X), y, weights).coef_, expected.coef_, atol=1e-5)
         assert_allclose(model.intercept_, expected.intercept_, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda X: sparse.csr_array(X * (X > 2))])
+@pytest.mark.parametrize("shape", [(300, 513), (300, 40)])
+@pytest.mark.parametrize("factor", [1e6, 1e12, 1e45])
+def test_a_warm_start_from_other_units_changes_nothing(factor, shape, form, rng):
+    X, y, _ = problem(rng, *shape)
+    X = form(X)
+    alpha = 0.1 * abs(X.T @ (y - y.mean())).max() / len(y)
+    model = Lasso(alpha * factor, tol=1e-12, warm_start=True).fit(X, y * factor)
+    expected = Lasso(alpha, tol=1e-12).fit(X, y).coef_
+    assert_allclose(model.set_params(alpha=alpha).fit(X, y).coef_, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("alpha", [1e-5, 1e-7, 1e-9])
+def test_a_tiny_alpha_keeps_no_more_columns_than_rows(alpha, rng):
+    X, y, _ = problem(rng, 100, 250)
+    X += 2 * rng.normal(size=(100, 1))
+    assert np.count_nonzero(Lasso(alpha).fit(X, y).coef_) < 100
+
+
+def test_a_short_and_full_sparse_table_makes_no_square_matrix(rng):
+    X, y = sparse.random_array((20, 3900), density=0.3, rng=rng, format="csr"), rng.normal(size=20)
+    model = Lasso(0.1 * abs(X.T @ (y - y.mean())).max() / 20).fit(X, y)
+    tracemalloc.start()
+    model.fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3900**2
