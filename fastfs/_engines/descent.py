@@ -97,6 +97,10 @@ class Loss(ABC):
             products[:, self.flat] = 0  # a large constant leaves rounding behind
         return products
 
+    def sweeps_all(self, m: int, n_alphas: int) -> bool:
+        """Whether so many solves on all m coordinates cost less than growing working sets."""
+        return False
+
     def wants_outlook(self) -> bool:
         """Whether ``outlook`` is worth one more solve on this working set."""
         return False

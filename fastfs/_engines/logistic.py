@@ -46,7 +46,11 @@ class Logistic(Loss):
         n_classes = codes.max() + 1
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         m = table.shape[1] * self.n_outputs
-        if m <= _FEW_COORDINATES and m * table.shape[0] <= _FEW_CELLS:
+        if table.is_sparse:
+            small = self.n_outputs * table.values.nnz + 8 * m <= _FEW_CELLS / 2
+        else:
+            small = m <= _FEW_COORDINATES and m * table.shape[0] <= _FEW_CELLS
+        if small:
             self.least_growth = max(self.least_growth, m)
         if m <= self.least_growth:
             self.widest_step = 0.01  # with no working set to find, stones save few Newton steps

@@ -21,6 +21,7 @@ _STONE_SLACK = 1e5  # a stepping stone between two alphas need be solved only th
 _GLIMPSE_SLACK = 1e3
 _LACKING = 0.1  # a working set that lacks such a share of its size is solved loosely
 _SHORT_STEP = 0.75
+CROWDED_SHARE = 5e-3  # of the largest alpha; below it, a support may near the count of rows
 _TINY = 1e-5  # of the largest alpha
 _SWEPT_SLACK = 3e4  # at the first alpha; it falls with the penalty
 _SWEPT_SHARE = 0.3  # as ``Loss.most_share``
@@ -137,6 +138,8 @@ class Path:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         self.loss.one_alpha = len(alphas) == 1
+        if lowest > CROWDED_SHARE * self.alpha_max:
+            self._takes_all |= self.loss.sweeps_all(len(self.usable), len(alphas))
         if ratio and self.loss.crowd < np.inf and 0 < lowest < _TINY * self.alpha_max:
             self._takes_all = False  # any exact fit would pass, with more columns than rows
         coming = self._with_stones(alphas, self.last.alpha)

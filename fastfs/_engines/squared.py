@@ -12,7 +12,7 @@ from fastfs._engines.descent import Loss, Solution, stacked
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.quadratic import DenseQuadratic, Quadratic, SparseQuadratic, Terms, plus_outer
-from fastfs._engines.working_set import MOST_GRAM, Columns, DenseColumns, gather
+from fastfs._engines.working_set import MOST_FILLED, MOST_GRAM, Columns, DenseColumns, gather
 
 TALL = 10  # rows to a column
 _WHOLE_COLUMNS = 500
@@ -20,6 +20,7 @@ _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning ro
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
 _FAR_OFF = 1e3  # spreads of y
+_MOST_SWEPT = 1500  # sparse columns; the matrix of more is dear, should sweeps crawl
 _TIGHT = 2e-4  # a gap at which the support is all but final
 _DUAL_STEP = 0.2  # Newton's steps on the rows reach further than sweeps
 _MOST_ENTER = 0.7  # with such an outlook, working sets would only put off the whole matrix
@@ -95,6 +96,14 @@ class Squared(Loss):
             products = plus_outer(products, means, 1)
         self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
         return means[:p], variances
+
+    def stays_sparse(self, m: int) -> bool:
+        """Whether any working set of m columns is thin enough to be kept sparse."""
+        return self.table.is_sparse and self.X.nnz <= MOST_FILLED * len(self.y) * m
+
+    def sweeps_all(self, m: int, n_alphas: int) -> bool:
+        few = n_alphas > 1 and m <= _MOST_SWEPT and self.stays_sparse(m)
+        return few and n_alphas * (self.X.nnz + 8 * m) < _ROUNDS_COST / 2
 
     def wants_outlook(self) -> bool:
         cheap = 0 < len(self.coordinates) <= _GUESSED and self.rows is None

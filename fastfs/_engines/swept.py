@@ -11,11 +11,11 @@ import numpy as np
 from fastfs._core.limits import fits_in_memory
 from fastfs._core.table import Table
 from fastfs._engines.descent import Solution
-from fastfs._engines.path import Path
+from fastfs._engines.path import CROWDED_SHARE, Path
 from fastfs._engines.quadratic import matrix_price
 from fastfs._engines.rounded import LENGTH, rounded_columns
 from fastfs._engines.squared import TALL, Squared, gram_is_cheap
-from fastfs._engines.working_set import MOST_FILLED, likeness, some_of
+from fastfs._engines.working_set import likeness, some_of
 from fastfs._kernels.rounded_solver import RoundedSolver
 
 _SAMPLED_ROWS, _UNALIKE = 256, 0.01
@@ -23,8 +23,7 @@ _FEW_CELLS = 200_000  # dense ones, whose copy costs less than a round of workin
 _FEW_STORED = 60_000  # sparse cells, with each column counted as eight
 _FEW_COLUMNS = 160  # whose matrix is always quicker
 _MANY = 128  # columns that may enter
-# Of the largest alpha. Below it sweeps crawl, and sooner if the support can near the count of rows.
-_LEAST_SHARE, _CROWDED_SHARE = 5e-4, 5e-3
+_LEAST_SHARE = 5e-4  # of the largest alpha; below it sweeps crawl, and in a crowd sooner
 _SETTLED = 3e-3  # with a smaller gap, few columns are yet to enter
 _MOST_ANCHORS, _MOST_SWEEPS = 8, 12
 
@@ -58,7 +57,7 @@ class SweptPath(Path, ABC):
 
     def solve_at(self, alpha: float) -> Solution:
         n, p = self.loss.X.shape
-        least = _CROWDED_SHARE if p * self.penalty.l1_ratio > 1.5 * n else _LEAST_SHARE
+        least = CROWDED_SHARE if p * self.penalty.l1_ratio > 1.5 * n else _LEAST_SHARE
         if least * self.alpha_max < alpha < self.alpha_max and self._pays(alpha):
             with self._serial_blas():
                 self._sweep(alpha)
@@ -85,8 +84,7 @@ class SweptPath(Path, ABC):
 
 class SparsePath(SweptPath):
     def _pays(self, alpha: float) -> bool:
-        X = self.loss.X
-        return X.nnz <= MOST_FILLED * X.shape[0] * len(self.usable)  # or they would be made dense
+        return self.loss.stays_sparse(len(self.usable))
 
     def _sweep(self, alpha: float) -> None:
         self._focus(self.usable, self.start or self.first)

@@ -1,4 +1,4 @@
-"""One alpha by sweeps over all the columns. The answer must owe nothing to their rounding."""
+"""Sweeps over all the columns. The answer must owe nothing to their rounding."""
 
 import tracemalloc
 
@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
 
-from fastfs import Lasso
+from fastfs import Lasso, lasso_path
 from fastfs._core.threads import Workers
 from fastfs._engines.path import Path
 from fastfs._engines.rounded import rounded_columns
@@ -177,3 +177,16 @@ def test_a_short_and_full_sparse_table_makes_no_square_matrix(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 3900**2
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"l1_ratio": 0.4}])
+def test_a_short_path_on_a_small_sparse_table_agrees_with_its_dense_form(options, rng):
+    X, y, _ = problem(rng, 200, 700)
+    X *= X > 2.2
+    found, expected = (
+        lasso_path(table, y, 12, eps=0.02, tol=1e-13, **options)
+        for table in (sparse.csr_array(X), X)
+    )
+    assert_allclose(
+        X @ found.coefs + found.intercepts, X @ expected.coefs + expected.intercepts, atol=1e-5
+    )
