@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.axes_route import choose_route
+from fastfs._engines.axes_route import choose_route, seems_weak
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
 from fastfs._engines.dense_eigen import dense_eigenpairs, fix_signs
@@ -22,6 +22,9 @@ _RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digit
 _STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
 _ROUNDING = 1e-26  # below this share, an eigenvalue is only the rounding of the data
 _ROUGH, _CHECKED = 3e-7, 1e-6  # residuals: sought with float32 products, and then required
+# Shares of the largest eigenvalue, below which mending float32's answer costs what it saved, and
+# more than starting again.
+_WEAK, _TOO_WEAK = 3e-3, 6e-4
 _LEAKED = 1e-20  # long sums of equal fractions can be off by 1e-11, which tilts the axes as much
 
 
@@ -79,9 +82,11 @@ def principal_axes(
     if route == "iterative":
         return _axes_by_products(Z, k, fits_float32)
     # float32 finds the rows' subspace at twice the speed.
-    if n >= 500 and n > (16 if Z.X.dtype == np.float32 else 20) * k and fits_float32:
-        _, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, _ROUGH, Z.workers)
-        return _axes_near(guess, Z, k, of_rows=True)
+    few = n >= 500 and n > (16 if Z.X.dtype == np.float32 else 20) * k
+    if few and fits_float32 and not seems_weak(Z.X, k, _WEAK):
+        values, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, _ROUGH, Z.workers)
+        if values[k - 1] > _TOO_WEAK * values[0]:
+            return _axes_near(guess, Z, k, of_rows=True)
     return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k, 1e-10, Z.workers))
 
 
@@ -89,10 +94,11 @@ def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarra
     """Without forming either matrix."""
     (n, p), single = Z.shape, Z.X.dtype == np.float32
     of_rows, found = p > n, None
-    if suits_fusing(Z.X) and Z.codes is None and Z.scale is None and (fits_float32 or not single):
-        fused = NormalProducts(Z)
+    if suits_fusing(Z.X) and Z.codes is None and Z.scale is None:
+        rough = single and fits_float32 and not seems_weak(Z.X, k, _TOO_WEAK)
+        fused = NormalProducts(Z, np.dtype(np.float32 if rough else np.float64))
         found = top_by_few_products(fused, fused.size, k, _ROUGH if single else 1e-8, fused.cost)
-        if found and single:
+        if found and rough:
             return _axes_near(found[1], Z, k, fused.of_rows)
         if found:
             return _finish(Z, *found, fused.of_rows)

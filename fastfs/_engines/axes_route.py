@@ -12,6 +12,7 @@ from fastfs._engines.normal_products import suits_fusing
 
 _KEPT_COLUMNS = 1000  # a tall dense table of so few always has its products formed
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _MOST_SHOWN = 256, 128, 12
+_NOISE_EDGE = 3  # times the median eigenvalue, in a sample twice as high as wide
 _LEAST_SAVING = 8e6  # nanoseconds; less does not repay the sample
 
 
@@ -46,14 +47,29 @@ def _iterating_pays(X: Any, k: int) -> bool:
     return k <= _MOST_SHOWN and saving(8 + k) > _LEAST_SAVING and _falls_steeply(X, k)
 
 
-def _falls_steeply(X: np.ndarray, k: int) -> bool:
-    """Whether a sample's spectrum falls past the k-th value far faster than that of noise."""
+def _sample_spectrum(X: Any, n_rows: int, n_columns: int) -> np.ndarray | None:
+    """The rising eigenvalues of some cells' centred products, or None if one is not finite."""
     random = np.random.default_rng(0)
-    rows = random.choice(len(X), min(_SAMPLE_ROWS, len(X)), replace=False)
-    cells = X[np.ix_(rows, random.choice(X.shape[1], _SAMPLE_COLUMNS, replace=False))]
+    rows = random.choice(len(X), min(n_rows, len(X)), replace=False)
+    cells = X[np.ix_(rows, random.choice(X.shape[1], n_columns, replace=False))]
     with np.errstate(all="ignore"), serial_blas():
         cells = cells - cells.mean(axis=0, dtype=float)
-        if not np.isfinite(products := cells.T @ cells).all():
-            return False
-        values = np.linalg.eigvalsh(products)
-    return bool(values[-k] > 3 * values[-3 * k - 8] + 1e-6 * values[-1])
+        products = cells.T @ cells
+        return np.linalg.eigvalsh(products) if np.isfinite(products).all() else None
+
+
+def _falls_steeply(X: np.ndarray, k: int) -> bool:
+    """Whether a sample's spectrum falls past the k-th value far faster than that of noise."""
+    values = _sample_spectrum(X, _SAMPLE_ROWS, _SAMPLE_COLUMNS)
+    return values is not None and bool(values[-k] > 3 * values[-3 * k - 8] + 1e-6 * values[-1])
+
+
+def seems_weak(X: Any, k: int, share: float) -> bool:
+    """A guess at whether the k-th eigenvalue of a large table is below this share of the first."""
+    (n, p), height, width = X.shape, _SAMPLE_ROWS // 2, _SAMPLE_COLUMNS // 2
+    if not isinstance(X, np.ndarray) or (values := _sample_spectrum(X, height, width)) is None:
+        return False
+    # A factor's eigenvalue grows with the count of cells, and that of noise only with the sides.
+    noise = values[width // 2]
+    of_factor = max(values[-min(k, width // 2)] - _NOISE_EDGE * noise, 0)
+    return bool(of_factor + noise * width * (n**-0.5 + p**-0.5) ** 2 < share * values[-1])

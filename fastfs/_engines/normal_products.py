@@ -18,13 +18,13 @@ def suits_fusing(X: Any) -> bool:
 
 
 class NormalProducts:
-    """Z.T @ Z for a row-major table, and Z @ Z.T for a column-major one, in the table's dtype."""
+    """Z.T @ Z for a row-major table, and Z @ Z.T for a column-major one, summed in ``dtype``."""
 
-    def __init__(self, Z: Centred) -> None:
-        self.of_rows, self.workers, dtype = not Z.X.flags.c_contiguous, Z.workers, Z.X.dtype
+    def __init__(self, Z: Centred, dtype: np.dtype) -> None:
+        self.of_rows, self.workers = not Z.X.flags.c_contiguous, Z.workers
         lines = read_only(Z.X.T if self.of_rows else Z.X)
         count, self.size = lines.shape
-        self.cost = lines.nbytes / 12
+        self.cost = lines.size * dtype.itemsize / 12
         width = self.size + -self.size % (3 * REGISTER_BYTES // dtype.itemsize)
         self.VT = aligned((4, width), dtype)
         if self.of_rows:

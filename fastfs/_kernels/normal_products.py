@@ -1,4 +1,4 @@
-"""Z.T @ (Z @ V) for four vectors, in one read of Z and in its own precision."""
+"""Z.T @ (Z @ V) for four vectors, in one read of Z and in V's precision."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from fastfs._core.jit import inline, kernel
 from fastfs._kernels.simd import (
     REGISTER_BYTES,
     add,
+    convert,
     item,
     lanes_of,
     load,
@@ -26,7 +27,7 @@ _PACE = 3 * REGISTER_BYTES // 2  # each of the two products fetches half of the 
 @inline
 def _cells(lines: Any, centre: Any, i: int, j: int, like: Any) -> Any:
     shift = load(centre, j, like) if centre.ndim == 1 else splat(item(centre, i), like)
-    return sub(load(lines, i * lines.shape[1] + j, like), shift)
+    return sub(convert(load(lines, i * lines.shape[1] + j, like), centre.dtype), shift)
 
 
 @inline

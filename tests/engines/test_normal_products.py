@@ -15,17 +15,22 @@ from fastfs.extraction import _pca
 
 
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-14), (np.float32, 2e-6)])
+@pytest.mark.parametrize(
+    ("dtype", "sums", "tol"), [("f8", "f8", 1e-14), ("f4", "f8", 1e-14), ("f4", "f4", 2e-6)]
+)
 @given(n=st.integers(129, 180), p=st.integers(129, 180), more=st.sampled_from([0, 0, 640, 1500]))
-def test_one_read_gives_both_products(order, dtype, tol, n, p, more):
+def test_one_read_gives_both_products(order, dtype, sums, tol, n, p, more):
     rng = np.random.default_rng(n)
     X = np.array(rng.normal(5, 1, (n + more * (n % 2), p + more * (p % 2))), dtype, order=order)
     mean = X.mean(axis=0, dtype=float)
     Z = X - mean if order == "C" else (X - mean).T
     V = rng.normal(size=(Z.shape[1], 4))
-    found, expected = NormalProducts(Centred(X, mean[None], Workers()))(V), Z.T @ (Z @ V)
+    found, expected = (
+        NormalProducts(Centred(X, mean[None], Workers()), np.dtype(sums))(V),
+        Z.T @ (Z @ V),
+    )
     assert_allclose(found, expected, atol=tol * abs(expected).max(), rtol=0)
-    assert_array_equal(found, NormalProducts(Centred(X, mean[None], Workers(1)))(V))
+    assert_array_equal(found, NormalProducts(Centred(X, mean[None], Workers(1)), np.dtype(sums))(V))
 
 
 def tied(rng, n, p):

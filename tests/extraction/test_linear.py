@@ -60,6 +60,22 @@ def test_wide_pca_is_exact_beyond_float32(spectrum, rng):
     assert_allclose(np.linalg.svd(pca.components_ @ V[:, :k], compute_uv=False), 1, atol=1e-7)
 
 
+@pytest.mark.parametrize("route", ["rows", "iterative"])
+@pytest.mark.parametrize("foreseen", [False, True])
+@pytest.mark.parametrize("order", "CF")
+def test_float32_noise_beyond_strong_factors_is_exact(order, foreseen, route, rng, monkeypatch):
+    X = rng.normal(size=(517, 3)) @ rng.normal(size=(3, 601)) + rng.normal(5, 0.02, (517, 601))
+    X = np.asarray(X, np.float32, order)
+    assert axes.seems_weak(X, 6, 1e-4)
+    assert not axes.seems_weak(X, 3, 0.1)
+    monkeypatch.setattr(axes, "seems_weak", lambda *_: foreseen)
+    monkeypatch.setattr(axes, "choose_route", lambda *_: route)
+    _, singular, expected = np.linalg.svd(X - X.mean(axis=0, dtype=float), full_matrices=False)
+    pca = PCA(6).fit(X)
+    assert_allclose(pca.singular_values_, singular[:6], rtol=1e-6)
+    assert_allclose(abs(pca.components_ @ expected[:6].T), np.eye(6), atol=1e-3)
+
+
 @pytest.mark.parametrize("shape", [(60, 8), (8, 60)])
 def test_pca_share_whitening_and_inverse(shape, rng):
     X = rng.normal(size=shape) * np.arange(1, shape[1] + 1)

@@ -66,6 +66,12 @@ def low_rank(n, p):
     return signal + 0.3 * rng.normal(size=(n, p)), None
 
 
+def few_factors():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(1103, 7)) @ rng.normal(size=(7, 6007))
+    return signal + 0.3 * rng.normal(size=signal.shape), None
+
+
 def changed(data, change):
     X, y = data()
     return change(X), y
@@ -117,6 +123,7 @@ WORKLOADS = [
     pca("2,000 x 20,000, noise", partial(classes, 2000, 20_000), 2),
     pca("2,000 x 20,000, low rank", partial(low_rank, 2000, 20_000), 2),
     pca("9,001 x 5,003, low rank", partial(low_rank, 9001, 5003)),
+    pca("1,103 x 6,007, more components than factors", few_factors, k=25),
     pca("COIL20", partial(real, "COIL20")),
     pca("BASEHOCK, sparse", partial(changed, partial(real, "BASEHOCK"), sparse.csr_array)),
     pca(
