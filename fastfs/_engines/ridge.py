@@ -16,6 +16,7 @@ from fastfs._engines.squared import Squared
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next step would be noise
 _WEAKEST = 3e-5  # of the correlations' eigenvalues that a rough matrix can show
+_MOST_INFLATION = 1e9  # of rounding, by columns that depend on one another
 _UNLIKE = 1e4  # times the median variance
 
 
@@ -162,13 +163,33 @@ def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndar
     return w, True
 
 
-def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
-    if not _is_reliable(loss, alphas[-1]):
+def _shared_axes(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """V and d, such that (G + alpha I)^-1 = V diag(d) V', with a column of d for each alpha."""
+    if _is_reliable(loss, alphas[-1]):
+        values, axes = np.linalg.eigh(loss.gram)
+        return axes, 1 / (values[:, None].clip(0) + alphas)
+    # Unlike eigenvalues, a factor owes nothing to the columns' units. Its inverse has the small
+    # eigenvalues, which are those that alpha moves, as its large ones.
+    factor, failed = _factor(loss.gram, alphas[-1])
+    if failed:
         return None
+    root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    with np.errstate(over="ignore"):
+        inflation = np.einsum("ij,ij->j", root, root) @ (loss.variances + alphas[0])
+    if not inflation < _MOST_INFLATION:
+        return None
+    values, turn = linalg.eigh(linalg.blas.dsyrk(1, root), lower=False, driver="evd")
+    axes = linalg.blas.dtrmm(1, root, turn, lower=True, trans_a=True)
+    return axes, 1 / (1 + np.outer(values.clip(0), alphas - alphas[-1]))
+
+
+def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
     n, p = loss.Z.shape
     with threads_to_factorise(p):
-        values, axes = np.linalg.eigh(loss.gram)
-    inverses = 1 / (values[:, None].clip(0) + alphas)
+        found = _shared_axes(loss, alphas)
+    if found is None:
+        return None
+    axes, inverses = found
     solutions = (loss.c @ axes)[:, None] * inverses
 
     is_sparse = loss.table.is_sparse

@@ -21,6 +21,7 @@ from fastfs import (
     RidgeCV,
     lasso_path,
 )
+from fastfs._engines import ridge
 from fastfs.linear_model._validation import choose_alpha
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -318,6 +319,30 @@ def test_ridge_beside_a_column_of_huge_units(shape, rng):
     expected = linear_model.Ridge(solver="svd").fit(X, y).predict(X)
     for model in (Ridge(), RidgeCV([1])):
         assert_allclose(model.fit(X, y, np.ones(len(X))).predict(X), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("alphas", [[1e4, 10, 0.1, 1e-3], [1, 0]])
+def test_leave_one_out_on_columns_of_any_units(alphas, form, rng, monkeypatch):
+    plain, units = rng.normal(size=(40, 9)) @ rng.normal(size=(9, 9)), np.geomspace(1e-2, 1e12, 9)
+    y, weights = plain.sum(axis=1) + rng.normal(size=40), rng.uniform(0.5, 2, 40)
+    design = np.column_stack([plain, np.ones(40)])
+
+    def solve(alpha, weights):
+        penalty = np.diag(np.append(alpha / units**2, 0))
+        return np.linalg.solve(design.T * weights @ design + penalty, design.T @ (weights * y))
+
+    errors = [
+        [
+            (design[i] @ solve(alpha, weights * kept) - y[i]) ** 2
+            for i, kept in enumerate(1 - np.eye(40))
+        ]
+        for alpha in alphas
+    ]
+    monkeypatch.setattr(ridge, "_by_svd", lambda *_: pytest.fail("It took an SVD."))
+    model = RidgeCV(alphas).fit(form(plain * units), y, weights)
+    assert_allclose(model.mse_path_, np.average(errors, axis=1, weights=weights), rtol=1e-8)
+    assert_allclose(model.coef_ * units, solve(model.alpha_, weights)[:9], rtol=1e-7)
 
 
 def test_a_stray_label_and_a_sparse_offset_change_nothing(rng):
