@@ -65,8 +65,9 @@ def _recipe(model: Any, data: Dataset) -> tuple[Any, ...] | None:
         direct = getattr(model, "solver", "auto") in ("auto", "cholesky", "svd") and number(
             0
         ).allows(alpha)
+        cutoff = 0.0 if alpha else getattr(model, "tol", 0.0)
         return (
-            (LinearModel, alpha, 0, 0.0 if alpha else getattr(model, "tol", 0.0))
+            (LinearModel, alpha, 0, cutoff, kind is linear_model.LinearRegression)
             if direct and model.fit_intercept and not model.positive
             else None
         )
@@ -97,6 +98,7 @@ def _recipe(model: Any, data: Dataset) -> tuple[Any, ...] | None:
                 0.0,
                 n_classes * (model.solver == "svd" and _svd_lda_is_unbiased()),
                 0.0,
+                model.solver == "svd",
             )
     return None
 

@@ -23,6 +23,7 @@ from fastfs.criteria._factored import Scaled
 _WIDE, _WIDE_TERMS = 48, 1e7  # columns and terms from which packing tiles pays
 _SCANNED_CELLS = 1 << 22
 _LEAST_PIVOT = 1e-6  # near singularity, each solver truncates in its own way
+_EXACT = 1e-12  # spreads of a column; a dependence that leaves no more is taken as exact
 
 
 class FoldModel(ABC):
@@ -131,7 +132,8 @@ class LinearModel(FoldModel):
     """LDA, least squares or ridge. The test rows ride along as right-hand sides of the factor.
 
     Each vector z of the factor's basis adds z_row * z_c to a row's output for class c, less
-    z_c^2 / 2 in LDA. So one column more, or one fewer, is one such term.
+    z_c^2 / 2 in LDA. So one column more, or one fewer, is one such term. Unless the solver
+    ``truncates``, rounding decides its answer on dependent columns.
     """
 
     def __init__(
@@ -144,6 +146,7 @@ class LinearModel(FoldModel):
         alpha: float,
         lost_dof: int,
         cutoff: float,
+        truncates: bool,
     ) -> None:
         scaled = Scaled.of(read_table(train), y if n_classes else None, False, workers)
         n = len(train)
@@ -164,6 +167,8 @@ class LinearModel(FoldModel):
         # Least squares also ignores columns whose units are tiny beside the others'.
         total = np.sum(scaled.scale[scaled.scale > 0] ** -2)
         self.least = np.maximum(_LEAST_PIVOT, 10 * cutoff**2 * total * scaled.scale**2)
+        self.rounding = np.full(sides.shape[1], _EXACT if truncates else -np.inf)
+        self.rounding[0] *= 1 if n_classes else y.std()
         self.varies = Groups.of_sizes(np.flatnonzero(scaled.scale), scaled.scale > 0)
 
     def _outputs(self, Z: np.ndarray) -> np.ndarray:
@@ -182,11 +187,17 @@ class LinearModel(FoldModel):
         return (sides, coefficients) if regular else None
 
     def _afresh(self, columns: np.ndarray) -> np.ndarray:
-        columns = self.varies.take(columns).members
-        L, failed = linalg.lapack.dpotrf(self.factor.block(columns)[0], lower=True)
-        if len(columns) and (failed or (L.diagonal() ** 2 < self.least[columns]).any()):
-            return self._outputs(self.factor.B[0, :0]) * np.nan
-        return self._outputs(np.linalg.inv(L) @ self.factor.B[0, columns])
+        """A column that the others fix exactly, in the test rows too, changes no output."""
+        if not len(columns := self.varies.take(columns).members):
+            return self._outputs(self.factor.B[0, :0])
+        block = self.factor.block(columns)[0]
+        L, order, rank, _ = linalg.lapack.dpstrf(block, _LEAST_PIVOT, lower=True)
+        kept, rest = np.split(columns[order - 1], [rank])
+        if rank and (L.diagonal()[:rank] ** 2 >= self.least[kept]).all():
+            Z = np.linalg.inv(np.tril(L[:rank, :rank])) @ self.factor.B[0, kept]
+            if (abs(self.factor.B[0, rest] - L[rank:, :rank] @ Z) <= self.rounding).all():
+                return self._outputs(Z)
+        return self._outputs(self.factor.B[0, :0]) * np.nan
 
     def added(self, base: np.ndarray, groups: Groups) -> np.ndarray:
         state = self._move_to(base) if groups.all_single else None
@@ -204,6 +215,8 @@ class LinearModel(FoldModel):
             np.asarray(self.factor.factor.sides)[0, groups.members] / np.sqrt(variances)[:, None]
         )
         terms += self._outputs(state[0])
+        for g in np.isnan(variances).nonzero()[0]:
+            terms[g] = self._afresh(np.append(base, groups.members[g]))
         return terms
 
     def removed(self, columns: np.ndarray, groups: Groups) -> np.ndarray:

@@ -191,3 +191,25 @@ def test_neighbours_never_make_a_wide_sparse_subset_dense(p):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 30e6
+
+
+@pytest.mark.parametrize(
+    ("estimator", "scoring"),
+    [(LDA(), "neg_log_loss"), (LDA(solver="lsqr"), None), (LinearRegression(), None)],
+    ids=repr,
+)
+@pytest.mark.parametrize("stray", [0, 1e-9, 1e-4, 1])
+def test_exactly_dependent_columns_need_no_refit(estimator, scoring, stray, rng):
+    levels = rng.integers(0, 3, 150)
+    X = np.column_stack([np.eye(3)[levels], rng.normal(size=150), np.zeros(150)])
+    X[:, 4] = 3 * X[:, 3] + 1
+    X[7, [0, 4]] += stray  # one row, which each fold either trains or tests on
+    y = levels + X[:, 3] + rng.normal(size=150)
+    y = y if isinstance(estimator, LinearRegression) else np.digitize(y, [0.5, 2])
+    criterion = CrossValidation(estimator, scoring=scoring)
+    assert_same_by_both_routes(criterion, X, y)
+    compiled = bind(criterion, X, y)
+    if stray == 0 and getattr(estimator, "solver", "svd") == "svd":
+        compiled.general = None
+    assert np.isfinite(compiled.score_removals(range(5), np.arange(5))).all()
+    assert np.isfinite(compiled.score_additions((1, 2, 3), np.array([0, 4]))).all()
