@@ -97,6 +97,11 @@ class Loss(ABC):
             products[:, self.flat] = 0  # a large constant leaves rounding behind
         return products
 
+    def random_sums(self) -> np.ndarray:
+        """Two of each column, in which only equal columns agree."""
+        probes = np.random.default_rng(0).standard_normal((2, len(self.weights)))
+        return self.correlate(probes * self.weights)
+
     def sweeps_all(self, m: int, n_alphas: int) -> bool:
         """Whether so many solves on all m coordinates cost less than growing working sets."""
         return False

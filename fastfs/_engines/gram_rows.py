@@ -8,6 +8,7 @@ import numpy as np
 from fastfs._core.arrays import Totals, pad_columns, read_only
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, shared_spans
+from fastfs._engines.centred import Centred
 from fastfs._engines.moments import table_moments
 from fastfs._engines.products import Panels
 from fastfs._engines.squared import Squared
@@ -48,6 +49,10 @@ class SquaredByRows(Squared):
         """They take a pass, and a path does without them."""
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
         return self.mean_squares(found.means[0], found.within)
+
+    @cached_property
+    def Z(self) -> Centred:  # type: ignore[override]
+        return Centred(self.X, self.means[None], self.workers)
 
     def _variances_at(self, coordinates: np.ndarray) -> np.ndarray:
         rows: Any = self._gram_rows(coordinates)

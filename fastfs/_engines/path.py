@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.threads import serial_blas
+from fastfs._engines.column_copies import have_ties, later_copies
 from fastfs._engines.descent import Loss, Penalty, Solution
 
 _BATCH, _BATCH_SPAN = 16, 0.55  # alphas checked at once, and the least ratio of last to first
@@ -22,7 +23,7 @@ _GLIMPSE_SLACK = 1e3
 _LACKING = 0.1  # a working set that lacks such a share of its size is solved loosely
 _SHORT_STEP = 0.75
 CROWDED_SHARE = 5e-3  # of the largest alpha; below it, a support may near the count of rows
-_TINY = 1e-5  # of the largest alpha
+_TINY, _DEEP = 1e-5, 0.06  # of the largest alpha
 _SWEPT_SLACK = 3e4  # at the first alpha; it falls with the penalty
 _SWEPT_SHARE = 0.3  # as ``Loss.most_share``
 
@@ -46,6 +47,7 @@ class Path:
         self.inverse = np.divide(1, weights, out=np.zeros(len(weights)), where=weights > 0)
         few = len(self.usable) <= loss.least_growth
         self._takes_all = loss.whole or few or penalty.l1_ratio == 0
+        self._distinct = penalty.l1_ratio < 1  # a ridge shares a weight evenly among copies
         self.gap_wanted = penalty.tol * loss.scale
         blank = Solution(np.inf, self.free[:0], np.empty(0), np.empty(0), 0.0, 0)
         self._focus(self.free, blank)
@@ -122,6 +124,16 @@ class Path:
             return [_Step(max(here * self.loss.swept_step, trial.alpha), slack), trial, *exact]
         return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
+    def drop_copies(self) -> None:
+        """Leave each weight to the first of equal columns. Nothing may have entered yet."""
+        K = self.loss.n_outputs
+        if not self._distinct and have_ties(self.pulls[::K]):
+            copies = later_copies(self.loss.random_sums(), self.inverse[::K], self.penalty.positive)
+            copies = (K * copies[:, None] + np.arange(K)).ravel()
+            self.weights[copies], self.inverse[copies], self.pulls[copies] = np.inf, 0, 0
+            self.usable = (self.weights < np.inf).nonzero()[0]
+        self._distinct = True
+
     def _serial_blas(self) -> AbstractContextManager[None]:
         # Idle BLAS threads spin, and would take a core from the pool between the small products.
         X = self.loss.X
@@ -138,6 +150,10 @@ class Path:
         ratio, max_iter, missed = self.penalty.l1_ratio, self.penalty.max_iter, None
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         self.loss.one_alpha = len(alphas) == 1
+        wide = self.loss.X.shape[0] < self.loss.X.shape[1] and not self.loss.whole
+        fresh = self.last.values is self.first.values
+        if wide and fresh and _TINY * self.alpha_max < lowest < _DEEP * self.alpha_max:
+            self.drop_copies()
         if lowest > CROWDED_SHARE * self.alpha_max:
             self._takes_all |= self.loss.sweeps_all(len(self.usable), len(alphas))
         if ratio and self.loss.crowd < np.inf and 0 < lowest < _TINY * self.alpha_max:

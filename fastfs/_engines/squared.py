@@ -97,6 +97,13 @@ class Squared(Loss):
         self.gram, self.c, self.whole = products[:p, :p], products[p, :p], True
         return means[:p], variances
 
+    def random_sums(self) -> np.ndarray:
+        if not self.whole:
+            return super().random_sums()
+        probes = np.random.default_rng(0).standard_normal((2, len(self.gram)))
+        spreads = np.sqrt(self.gram.diagonal())
+        return np.divide(probes, spreads, out=0 * probes, where=spreads > 0) @ self.gram
+
     def stays_sparse(self, m: int) -> bool:
         """Whether any working set of m columns is thin enough to be kept sparse."""
         return self.table.is_sparse and self.X.nnz <= MOST_FILLED * len(self.y) * m

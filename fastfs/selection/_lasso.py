@@ -114,6 +114,7 @@ class LassoSelector(ScoringSelector):
             path = problem.path()
         else:
             path = problem.path(lambda path: lowest * path.alpha_max, count=count)
+        path.drop_copies()
         loss, spreads = path.loss, path.penalty.weights
 
         def importances(solution: Solution) -> np.ndarray:

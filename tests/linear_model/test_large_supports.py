@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from fastfs import Lasso, Ridge, lasso_path
+from fastfs import Lasso, LassoSelector, Ridge, lasso_path
 from fastfs._core.threads import Workers
 from fastfs._engines.dual_newton import DualNewton
 from fastfs._engines.working_set import DenseColumns
@@ -107,3 +108,45 @@ def test_a_wide_table_needs_no_svd_for_a_tiny_alpha(alpha, monkeypatch):
     expected = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), rcond=1e-10)[0]
     monkeypatch.setattr(np.linalg, "svd", lambda *_, **__: pytest.fail("It took an SVD."))
     assert_allclose(Ridge(alpha).fit(X, y).coef_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("options", "n_classes"),
+    [({}, 0), ({"positive": True}, 0), ({"loss": "logistic"}, 2), ({"loss": "logistic"}, 3)],
+)
+def test_copies_of_columns_change_no_path(options, n_classes, form, rng):
+    X = rng.binomial(2, 0.1, (80, 450)).astype(float)
+    y = X[:, :30].sum(axis=1) + rng.normal(size=80)
+    y = y.argsort().argsort() * n_classes // 80 if n_classes else y
+    X[:, -50:] = 2 - X[:, :50] if options.get("positive") else X[:, -50:]  # no copies there
+    negated = X[:, :0] if options.get("positive") else 2 - X
+    repeated = np.hstack([X, negated, X[:, rng.permutation(450)]])
+    found, expected = (
+        lasso_path(form(table), y, 15, eps=0.03, tol=1e-11, **options) for table in (repeated, X)
+    )
+    assert not found.coefs[..., 450:, :].any()
+    assert_allclose(found.coefs[..., :450, :], expected.coefs, atol=1e-4)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("count", [12, None])
+@pytest.mark.parametrize("classes", [False, True])
+@pytest.mark.parametrize("shape", [(600, 40), (120, 300)])
+def test_a_selection_spends_no_place_on_a_copy(shape, classes, count, form, rng):
+    X = rng.normal(size=shape)
+    y = X[:, :20] @ np.geomspace(3, 0.5, 20) + rng.normal(size=len(X))
+    y = y > 0 if classes else y
+    found, expected = (
+        LassoSelector(count).fit(form(table), y).get_support(indices=True)
+        for table in (np.hstack([X, 7 - 1e3 * X, X[:, ::-1]]), X)
+    )
+    assert found.max() < shape[1]
+    assert count is None or found.tolist() == expected.tolist()
+
+
+def test_a_tall_table_with_few_entering_has_its_copies_found(rng):
+    X = rng.normal(size=(40_000, 300))
+    X[:, 200:] = X[:, :100]
+    y = X[:, :6] @ np.arange(1, 7) + rng.normal(size=len(X))
+    assert LassoSelector(6).fit(X, y).get_support(indices=True).tolist() == list(range(6))
