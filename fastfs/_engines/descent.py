@@ -100,6 +100,8 @@ class Loss(ABC):
     def random_sums(self) -> np.ndarray:
         """Two of each column, in which only equal columns agree."""
         probes = np.random.default_rng(0).standard_normal((2, len(self.weights)))
+        if self.fit_intercept:  # so that the means' rounding adds nothing
+            probes -= (probes * self.weights).sum(axis=1, keepdims=True)
         return self.correlate(probes * self.weights)
 
     def sweeps_all(self, m: int, n_alphas: int) -> bool:

@@ -16,7 +16,7 @@ from fastfs._engines.squared import Squared
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next step would be noise
 _WEAKEST = 3e-5  # of the correlations' eigenvalues that a rough matrix can show
-_MOST_INFLATION = 1e9  # of rounding, by columns that depend on one another
+_MOST_INFLATION = 1e9  # of rounding, by columns that depend on one another or lie far from zero
 _UNLIKE = 1e4  # times the median variance
 
 
@@ -163,11 +163,14 @@ def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndar
     return w, True
 
 
-def _shared_axes(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """V and d, such that (G + alpha I)^-1 = V diag(d) V', with a column of d for each alpha."""
+def _shared_axes(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, float] | None:
+    """V and d, such that (G + alpha I)^-1 = V diag(d) V', with a column of d for each alpha.
+
+    Then how near to 1 a leverage may come before their rounding spoils that row's error.
+    """
     if _is_reliable(loss, alphas[-1]):
         values, axes = np.linalg.eigh(loss.gram)
-        return axes, 1 / (values[:, None].clip(0) + alphas)
+        return axes, 1 / (values[:, None].clip(0) + alphas), -np.inf
     # Unlike eigenvalues, a factor owes nothing to the columns' units. Its inverse has the small
     # eigenvalues, which are those that alpha moves, as its large ones.
     factor, failed = _factor(loss.gram, alphas[-1])
@@ -175,12 +178,18 @@ def _shared_axes(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, np.ndar
         return None
     root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     with np.errstate(over="ignore"):
-        inflation = np.einsum("ij,ij->j", root, root) @ (loss.variances + alphas[0])
+        diagonal = np.einsum("ij,ij->j", root, root)
+        offset = np.sqrt(diagonal) @ abs(loss.means)  # its rounding shifts every residual too
+        inflation = diagonal @ (loss.variances + alphas[0]) + 1e3 * offset
     if not inflation < _MOST_INFLATION:
         return None
     values, turn = linalg.eigh(linalg.blas.dsyrk(1, root), lower=False, driver="evd")
     axes = linalg.blas.dtrmm(1, root, turn, lower=True, trans_a=True)
-    return axes, 1 / (1 + np.outer(values.clip(0), alphas - alphas[-1]))
+    return (
+        axes,
+        1 / (1 + np.outer(values.clip(0), alphas - alphas[-1])),
+        inflation / _MOST_INFLATION,
+    )
 
 
 def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
@@ -189,7 +198,7 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
         found = _shared_axes(loss, alphas)
     if found is None:
         return None
-    axes, inverses = found
+    axes, inverses, margin = found
     solutions = (loss.c @ axes)[:, None] * inverses
 
     is_sparse = loss.table.is_sparse
@@ -200,6 +209,8 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
         scores = part.times(axes) if is_sparse else part.block(slice(None), slice(None)) @ axes
         weights = loss.weights[rows]
         leverages = weights[:, None] * (scores**2 @ inverses + loss.fit_intercept)
+        if (1 - leverages < margin).any():
+            return np.full(len(alphas), np.nan)
         return (
             weights
             @ ((loss.y[rows, None] - scores @ solutions) / np.maximum(1 - leverages, 1e-15)) ** 2
@@ -208,7 +219,9 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
     errors = loss.workers.map(
         errors_of, spans(n, max((1 << 16) // p, 512)), 0.02 * n * p * p, blas=n > 512
     )
-    return np.sum(errors, axis=0), lambda best: axes @ solutions[:, best]
+    if np.isnan(total := np.sum(errors, axis=0)).any():
+        return None
+    return total, lambda best: axes @ solutions[:, best]
 
 
 def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:

@@ -67,7 +67,13 @@ def _recipe(model: Any, data: Dataset) -> tuple[Any, ...] | None:
         ).allows(alpha)
         cutoff = 0.0 if alpha else getattr(model, "tol", 0.0)
         return (
-            (LinearModel, alpha, 0, cutoff, kind is linear_model.LinearRegression)
+            (
+                LinearModel,
+                alpha,
+                0,
+                cutoff,
+                kind is linear_model.LinearRegression and cutoff > 1e-11,
+            )
             if direct and model.fit_intercept and not model.positive
             else None
         )

@@ -145,6 +145,13 @@ def test_a_selection_spends_no_place_on_a_copy(shape, classes, count, form, rng)
     assert count is None or found.tolist() == expected.tolist()
 
 
+@pytest.mark.parametrize("offset", [1e4, 1e6, 1.7e9])
+def test_a_copy_far_from_zero_is_found(offset, rng):
+    X = rng.integers(0, 20, (200, 6)).astype(float)
+    y, X[:, 5] = X[:, :3] @ [3, 2, 1] + 5 * rng.normal(size=200), X[:, 0] + offset
+    assert LassoSelector(3).fit(X, y > np.median(y)).get_support(indices=True).tolist() == [0, 1, 2]
+
+
 def test_a_tall_table_with_few_entering_has_its_copies_found(rng):
     X = rng.normal(size=(40_000, 300))
     X[:, 200:] = X[:, :100]

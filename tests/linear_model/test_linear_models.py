@@ -345,6 +345,19 @@ def test_leave_one_out_on_columns_of_any_units(alphas, form, rng, monkeypatch):
     assert_allclose(model.coef_ * units, solve(model.alpha_, weights)[:9], rtol=1e-7)
 
 
+@pytest.mark.parametrize(("n", "p"), [(21, 20), (60, 5)])
+def test_leave_one_out_where_a_row_is_fitted_exactly(n, p, rng):
+    X = rng.normal(size=(n, p))
+    y = X.sum(axis=1) + rng.normal(size=n)
+    if n > p + 1:
+        X[:, 4] = np.arange(n) == 1  # a level that is seen once
+    errors = [
+        (linear_model.LinearRegression().fit(X[kept], y[kept]).predict(X[~kept]) - y[~kept]) ** 2
+        for kept in ~np.eye(n, dtype=bool)
+    ]
+    assert_allclose(RidgeCV().fit(X * 1e7, y).mse_path_, np.mean(errors), rtol=1e-6)
+
+
 def test_a_stray_label_and_a_sparse_offset_change_nothing(rng):
     X = rng.normal(size=(100, 6))
     y = (2 * X[:, 0] + X[:, 1] > 0).astype(int)
