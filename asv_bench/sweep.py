@@ -28,6 +28,7 @@ from compare import best_times, duration, timed
 from limits import bytes_a_second, multiply_adds_a_second
 from numba.core.event import install_recorder
 from scipy import sparse
+from scipy.sparse.linalg import ArpackError
 from sklearn.feature_selection import SelectKBest
 from sklearn.utils import check_array
 from sweep_inputs import SHAPES, drawn_shapes, inputs, real_sets
@@ -121,7 +122,7 @@ def time_ours(name, label):
 def time_peer(name, label, wanted, support, patience):
     warm_up(name)
     times = {}
-    with suppress(*REFUSALS):
+    with suppress(*REFUSALS, ArpackError):  # a peer's random start can fail
         for entry, call in peer_calls(name, label, wanted, support):
             # The alarm ends the process, even inside compiled code.
             signal.setitimer(signal.ITIMER_REAL, patience * (entry == wanted[0]))
@@ -203,8 +204,9 @@ def sweep(name, labels, run, run_peer):
             theirs, cut_off = {first: patience}, True
         pairs = {entry: (ours[entry][0], seconds) for entry, seconds in theirs.items()}
         if close := [entry for entry, (mine, peers) in pairs.items() if peers < CLOSE * mine]:
-            again = run_peer(time_in_turns, *asked, close)
-            pairs |= {entry: np.minimum(pairs[entry], again[entry]) for entry in close}
+            with suppress(ArpackError):
+                again = run_peer(time_in_turns, *asked, close)
+                pairs |= {entry: np.minimum(pairs[entry], again[entry]) for entry in close}
         for entry in ours:
             (seconds, cores, least), case = ours[entry], f"{name}, {label}, {entry}"
             if entry in pairs:
