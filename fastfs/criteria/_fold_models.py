@@ -167,7 +167,7 @@ class LinearModel(FoldModel):
         # Least squares also ignores columns whose units are tiny beside the others'.
         total = np.sum(scaled.scale[scaled.scale > 0] ** -2)
         self.least = np.maximum(_LEAST_PIVOT, 10 * cutoff**2 * total * scaled.scale**2)
-        self.rounding = np.full(sides.shape[1], _EXACT if truncates else -np.inf)
+        self.truncates, self.rounding = truncates, np.full(sides.shape[1], _EXACT)
         self.rounding[0] *= 1 if n_classes else y.std()
         self.varies = Groups.of_sizes(np.flatnonzero(scaled.scale), scaled.scale > 0)
 
@@ -193,7 +193,8 @@ class LinearModel(FoldModel):
         block = self.factor.block(columns)[0]
         L, order, rank, _ = linalg.lapack.dpstrf(block, _LEAST_PIVOT, lower=True)
         kept, rest = np.split(columns[order - 1], [rank])
-        if rank and (L.diagonal()[:rank] ** 2 >= self.least[kept]).all():
+        decided = rank and (self.truncates or not len(rest))
+        if decided and (L.diagonal()[:rank] ** 2 >= self.least[kept]).all():
             Z = np.linalg.inv(np.tril(L[:rank, :rank])) @ self.factor.B[0, kept]
             if (abs(self.factor.B[0, rest] - L[rank:, :rank] @ Z) <= self.rounding).all():
                 return self._outputs(Z)

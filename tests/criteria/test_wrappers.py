@@ -213,3 +213,10 @@ def test_exactly_dependent_columns_need_no_refit(estimator, scoring, stray, rng)
         compiled.general = None
     assert np.isfinite(compiled.score_removals(range(5), np.arange(5))).all()
     assert np.isfinite(compiled.score_additions((1, 2, 3), np.array([0, 4]))).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("estimator", [LinearRegression(), Ridge()], ids=repr)
+def test_a_fold_may_train_on_a_constant_y(estimator, rng):
+    X, y = rng.normal(size=(50, 5)), 1.5 * (np.arange(50) == 3)
+    assert_same_by_both_routes(CrossValidation(estimator, scoring="neg_mean_squared_error"), X, y)
