@@ -10,7 +10,7 @@ from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Solution
 from fastfs._engines.moments import table_moments
 from fastfs._engines.newton_models import LEAST_JOINING, Models
-from fastfs._engines.working_set import SparseColumns, WorkingSet, gather
+from fastfs._engines.working_set import SparseColumns, WorkingSet, gather, sweep_cost
 from fastfs._kernels.log_loss import DenseLogLoss, SparseLogLoss
 from fastfs._kernels.newton import Newton
 from fastfs._kernels.row_losses import PAD
@@ -47,7 +47,7 @@ class Logistic(Loss):
         self.n_outputs = 1 if n_classes == 2 else int(n_classes)
         m = table.shape[1] * self.n_outputs
         if table.is_sparse:
-            small = self.n_outputs * table.values.nnz + 8 * m <= _FEW_CELLS / 2
+            small = self.n_outputs * sweep_cost(table.values, table.shape[1]) <= _FEW_CELLS / 2
         else:
             small = m <= _FEW_COORDINATES and m * table.shape[0] <= _FEW_CELLS
         if small:

@@ -124,6 +124,11 @@ class Path:
             return [_Step(max(here * self.loss.swept_step, trial.alpha), slack), trial, *exact]
         return [*(_Step(here * _SHORT_STEP**power, 1, True) for power in (1, 2)), *exact]
 
+    @property
+    def _at_start(self) -> bool:
+        """Whether no penalised column has entered yet."""
+        return self.last.values is self.first.values
+
     def drop_copies(self) -> None:
         """Leave each weight to the first of equal columns. Nothing may have entered yet."""
         K = self.loss.n_outputs
@@ -151,8 +156,7 @@ class Path:
         lowest = np.min(alphas) if to_the_end and len(alphas) else 0
         self.loss.one_alpha = len(alphas) == 1
         wide = self.loss.X.shape[0] < self.loss.X.shape[1] and not self.loss.whole
-        fresh = self.last.values is self.first.values
-        if wide and fresh and _TINY * self.alpha_max < lowest < _DEEP * self.alpha_max:
+        if wide and self._at_start and _TINY * self.alpha_max < lowest < _DEEP * self.alpha_max:
             self.drop_copies()
         if lowest > CROWDED_SHARE * self.alpha_max:
             self._takes_all |= self.loss.sweeps_all(len(self.usable), len(alphas))
@@ -164,7 +168,7 @@ class Path:
         while steps := steps + list(islice(coming, max(_BATCH - len(steps), 0))):
             if (
                 ratio
-                and self.last.values is self.first.values
+                and self._at_start
                 and steps[0].alpha * ratio >= self.pulls.max(initial=0) * (1 - 1e-12)
             ):
                 if (step := steps.pop(0)).asked:  # nothing has entered yet

@@ -82,6 +82,12 @@ def _factor(A: np.ndarray, alpha: float) -> tuple[np.ndarray, int]:
     return linalg.lapack.dpotrf(shifted.T, lower=True, overwrite_a=True)
 
 
+def _inverse_of(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of a Cholesky factor, which it uses up, and the diagonal of its matrix's."""
+    root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    return root, np.einsum("ij,ij->j", root, root)
+
+
 def _solver(A: np.ndarray, alpha: float) -> Callable[[np.ndarray], np.ndarray] | None:
     """From b to (A + alpha I)^-1 b. None if that is too near singular."""
     with threads_to_factorise(len(A)):
@@ -104,8 +110,7 @@ def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np
             return solutions, np.full_like(diagonals, np.inf)
         # NumPy's products would wake a second BLAS, whose threads then hold up SciPy's.
         solutions[:, place] = linalg.lapack.dpotrs(factor, b, lower=True)[0]
-        root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        diagonals[:, place] = np.einsum("ij,ij->j", root, root)
+        diagonals[:, place] = _inverse_of(factor)[1]
     return solutions, diagonals
 
 
@@ -176,9 +181,8 @@ def _shared_axes(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, np.ndar
     factor, failed = _factor(loss.gram, alphas[-1])
     if failed:
         return None
-    root = linalg.lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
     with np.errstate(over="ignore"):
-        diagonal = np.einsum("ij,ij->j", root, root)
+        root, diagonal = _inverse_of(factor)
         offset = np.sqrt(diagonal) @ abs(loss.means)  # its rounding shifts every residual too
         inflation = diagonal @ (loss.variances + alphas[0]) + 1e3 * offset
     if not inflation < _MOST_INFLATION:

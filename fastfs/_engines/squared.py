@@ -12,7 +12,14 @@ from fastfs._engines.descent import Loss, Solution, stacked
 from fastfs._engines.hessian import Hessian
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.quadratic import DenseQuadratic, Quadratic, SparseQuadratic, Terms, plus_outer
-from fastfs._engines.working_set import MOST_FILLED, MOST_GRAM, Columns, DenseColumns, gather
+from fastfs._engines.working_set import (
+    MOST_FILLED,
+    MOST_GRAM,
+    Columns,
+    DenseColumns,
+    gather,
+    sweep_cost,
+)
 
 TALL = 10  # rows to a column
 _WHOLE_COLUMNS = 500
@@ -110,7 +117,7 @@ class Squared(Loss):
 
     def sweeps_all(self, m: int, n_alphas: int) -> bool:
         few = n_alphas > 1 and m <= _MOST_SWEPT and self.stays_sparse(m)
-        return few and n_alphas * (self.X.nnz + 8 * m) < _ROUNDS_COST / 2
+        return few and n_alphas * sweep_cost(self.X, m) < _ROUNDS_COST / 2
 
     def wants_outlook(self) -> bool:
         cheap = 0 < len(self.coordinates) <= _GUESSED and self.rows is None

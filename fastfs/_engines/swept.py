@@ -15,12 +15,12 @@ from fastfs._engines.path import CROWDED_SHARE, Path
 from fastfs._engines.quadratic import matrix_price
 from fastfs._engines.rounded import LENGTH, rounded_columns
 from fastfs._engines.squared import TALL, Squared, gram_is_cheap
-from fastfs._engines.working_set import likeness, some_of
+from fastfs._engines.working_set import likeness, some_of, sweep_cost
 from fastfs._kernels.rounded_solver import RoundedSolver
 
 _SAMPLED_ROWS, _UNALIKE = 256, 0.01
 _FEW_CELLS = 200_000  # dense ones, whose copy costs less than a round of working sets
-_FEW_STORED = 60_000  # sparse cells, with each column counted as eight
+_FEW_STORED = 60_000  # as ``sweep_cost`` counts
 _FEW_COLUMNS = 160  # whose matrix is always quicker
 _MANY = 128  # columns that may enter
 _LEAST_SHARE = 5e-4  # of the largest alpha; below it sweeps crawl, and in a crowd sooner
@@ -36,7 +36,7 @@ def swept_path_for(table: Table, fit_intercept: bool) -> type[SweptPath] | None:
     ):
         return None
     if table.is_sparse:
-        return SparsePath if X.nnz + 8 * p < _FEW_STORED else None
+        return SparsePath if sweep_cost(X, p) < _FEW_STORED else None
     with np.errstate(all="ignore"):  # a later pass names any bad cell
         some = some_of(X[:: n // _SAMPLED_ROWS + 1].T).astype(np.float64)
         if fit_intercept:

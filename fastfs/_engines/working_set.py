@@ -21,6 +21,11 @@ _SAMPLED, _ALIKE = 24, 0.03  # columns, and their likeness
 MOST_FILLED = 0.25  # a fuller set of sparse columns is quicker as a dense one
 
 
+def sweep_cost(X: Any, m: int) -> int:
+    """Of one sweep over m columns of a sparse X, in stored cells; a column adds eight."""
+    return X.nnz + 8 * m
+
+
 def some_of(columns: np.ndarray) -> np.ndarray:
     return columns[:: -(-len(columns) // _SAMPLED)]
 

@@ -119,8 +119,9 @@ def test_copies_of_columns_change_no_path(options, n_classes, form, rng):
     X = rng.binomial(2, 0.1, (80, 450)).astype(float)
     y = X[:, :30].sum(axis=1) + rng.normal(size=80)
     y = y.argsort().argsort() * n_classes // 80 if n_classes else y
-    X[:, -50:] = 2 - X[:, :50] if options.get("positive") else X[:, -50:]  # no copies there
-    negated = X[:, :0] if options.get("positive") else 2 - X
+    negated = 2 - X
+    if options.get("positive"):  # a negated column is then no copy
+        X[:, -50:], negated = negated[:, :50], negated[:, :0]
     repeated = np.hstack([X, negated, X[:, rng.permutation(450)]])
     found, expected = (
         lasso_path(form(table), y, 15, eps=0.03, tol=1e-11, **options) for table in (repeated, X)
