@@ -177,6 +177,13 @@ def _sparse_pair_cost(X: Any) -> float:
     return 2 + 0.2 * X.nnz / X.shape[0]
 
 
+def _has_whole_distances(X: Any) -> bool:
+    """Whether those between CSR rows, squared or not, are whole numbers that fit float32."""
+    largest = min(abs(X.data).max(initial=0), 1 / _EPS)
+    small = 4 * largest**2 * np.diff(X.indptr).max() < 1 / _EPS
+    return bool(small and np.array_equal(X.data, X.data.round()))
+
+
 @dataclass
 class SparseSpace:
     """The same metric on a CSR matrix that is scaled already."""
@@ -185,6 +192,7 @@ class SparseSpace:
     squared: bool
     n_columns: int
     euclidean: bool = False  # diffs are squared, and none is missing or reaches the cap of 1
+    exact: bool = False  # float32 holds every distance, so a tie needs no second look
 
     @property
     def n_rows(self) -> int:
@@ -214,9 +222,12 @@ class SparseSpace:
         starts[1:-1] = (tiles[1:] != tiles[:-1]) | (columns[1:] != columns[:-1])
         starts = starts.nonzero()[0]
         tiles, columns = tiles.take(starts[:-1]), columns.take(starts[:-1])
-        slack = 1e-12 * (norms + 1) * (self.n_columns if missing.any() else 1)
+        # The other row's norm is bounded by this one's and their distance, but for gaps.
+        gapped = np.isnan(self.values.data).any()
+        slack = 1e-12 * ((norms + 1) * self.n_columns if gapped else norms) + 1e-37
+        slack, relative = (0 * slack, 0.0) if self.exact else (slack, 4 * _EPS)
         return SparseRows(
-            ids, slack, 4 * _EPS, self.squared, self.euclidean, self.n_columns,
+            ids, slack, relative, self.squared, self.euclidean, self.n_columns,
             indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
             starts, (rows & (TILE - 1)).astype(np.int32).take(order), X.data.take(order),
@@ -244,7 +255,7 @@ def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Sp
         X = X.copy()
         X.data = np.where(varies[X.indices], X.data * (scale + profile.nominal)[X.indices], 0)
         X.eliminate_zeros()
-        return SparseSpace(X, squared, max(int(varies.sum()), 1))
+        return SparseSpace(X, squared, max(int(varies.sum()), 1), exact=_has_whole_distances(X))
 
     gapped = np.logical_and(varies, profile.n_missing)
     gaps = None
@@ -273,8 +284,9 @@ def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:
     if sparse.issparse(X):
         X = X.tocsr().astype(np.float64)
         unit = 2.0 ** (np.frexp(abs(X.data).max(initial=0))[1] + 1)
+        exact = _has_whole_distances(X)
         X.data /= unit
-        return SparseSpace(X, True, p, euclidean=True), unit
+        return SparseSpace(X, True, p, euclidean=True, exact=exact), unit
     X = row_major(X, workers, np.result_type(X.dtype, np.float32))
     low, high, _ = column_ranges(X, workers)
     unit = 2.0 ** np.frexp((high - low).max())[1]

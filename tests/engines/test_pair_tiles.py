@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from fastfs._core.table import read_table
 from fastfs._core.threads import Workers
 from fastfs._engines import pair_strips, pair_tiles
 from fastfs._engines.columns import column_ranges, profile_columns, row_major
+from fastfs._engines.neighbours import Index
 from fastfs._engines.pair_space import range_space
 from fastfs._engines.pair_sums import mean_pair_distance
 from fastfs._kernels.pair_radius import RadiusRule, fill_strip
@@ -143,3 +145,17 @@ def test_column_ranges_at_every_edge(dtype, n, p, seed):
     found = column_ranges(row_major(X, Workers()), Workers())
     expected = np.nanmin(X, axis=0), np.nanmax(X, axis=0), np.isnan(X).sum(axis=0)
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("k", [1, 6])
+@pytest.mark.parametrize("unit", [1, 700, 1e7])
+@pytest.mark.parametrize("fraction", [0, 1e-7])
+def test_sparse_counts_tie_and_one_column_may_dwarf_them(k, unit, fraction, rng):
+    X, Q = (rng.poisson(0.1, (n, 30)) * 1.0 for n in (700, 90))
+    X[::9, 0] *= unit
+    Q += fraction * rng.random(Q.shape) * (Q > 0)
+    rows, distances = Index(sparse.csr_array(X), Workers(2)).query(sparse.csr_array(Q), k)
+    expected = cdist(Q, X)
+    np.testing.assert_allclose(distances, np.sort(expected)[:, :k], rtol=1e-11)
+    if not fraction:
+        np.testing.assert_array_equal(rows, expected.argsort(kind="stable")[:, :k])
