@@ -61,6 +61,18 @@ def stable_order(keys: np.ndarray) -> np.ndarray:
     return packed.take(keys.take(packed).argsort(kind="stable"))  # quick, as few are out of order
 
 
+def compact(values: np.ndarray) -> np.ndarray:
+    """Codes 0, 1, ... in order of value, with NaN as the last."""
+    if len(values) and (low := float(values.min())) > -1e15:
+        high = float(values.max())
+        if high < min(low + 8 * len(values), 1e15):  # counting beats sorting
+            steps = values.astype(np.intp, copy=False)
+            if values.dtype.kind != "f" or np.array_equal(steps, values):
+                steps = steps - int(low) if low else steps
+                return ((np.bincount(steps) > 0).cumsum() - 1).take(steps)
+    return np.unique(values, return_inverse=True)[1]
+
+
 def find_in(rising: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Which values are among the ``rising`` ones, and their places there."""
     places = rising.searchsorted(values)

@@ -3,7 +3,9 @@
 import datetime
 import re
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
+from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +16,20 @@ _SPELLED_NUMBER = re.compile(r"[-+\u2212(]?[$€£¥]?\s?\d[\d.,'\s]*([eE][-+]?\
 _PADDED_CODE = re.compile(r"\d+")
 _DOTTED_CODE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")  # such as a version
 _DATE = re.compile(r"((19|20)\d\d([-/.]\d\d?){2}|(\d\d?[-/.]){2}(19|20)\d\d)([T ]\d.*)?")
+_PLAIN = {float, int, NoneType, np.float64, np.float32, np.int64, np.int32}
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
+
+
+class Cells(NamedTuple):
+    """One column as it was given. With ``places``, row i holds ``values[places[i]]``."""
+
+    values: np.ndarray
+    places: np.ndarray | None = None
+    categorical: bool = False
+
+    @property
+    def by_row(self) -> np.ndarray:
+        return self.values if self.places is None else self.values.take(self.places)
 
 
 class Column(NamedTuple):
@@ -32,9 +47,11 @@ def is_missing(cell: Any) -> bool:
     return cell is None or not isinstance(same, bool | np.bool_) or not same
 
 
-def factorize(cells: np.ndarray, name: str) -> tuple[list[Any], np.ndarray]:
-    """Return the distinct cells, in order of appearance, and each cell's place among them."""
-    items = cells.tolist()
+def factorize(cells: Cells, name: str) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct cells, and each row's place among them."""
+    items = cells.values.tolist()
+    if cells.places is not None:
+        return items, cells.places
     try:
         places = {cell: place for place, cell in enumerate(dict.fromkeys(items))}
     except TypeError as error:
@@ -44,22 +61,32 @@ def factorize(cells: np.ndarray, name: str) -> tuple[list[Any], np.ndarray]:
     return list(places), np.fromiter(map(places.__getitem__, items), np.intp, len(items))
 
 
-def read_cells(cells: np.ndarray, name: str, nominal: bool = False) -> Column:
+def read_cells(cells: Cells, name: str, nominal: bool = False) -> Column:
     """Read one column. ``nominal`` says that its text is labels, even if it looks like numbers."""
-    if cells.dtype.kind in "iufb":
-        return Column(cells, "flag" if cells.dtype.kind == "b" else "number")
-    if cells.dtype.kind in "mM":
-        return Column(np.where(np.isnat(cells), np.nan, cells.astype(np.int64)), "time")
-    if cells.dtype.kind == "c":
+    column = _read_cells(cells, name, nominal or cells.categorical)
+    return column._replace(kind="text") if cells.categorical else column
+
+
+def _read_cells(cells: Cells, name: str, nominal: bool) -> Column:
+    given, kind = cells.values, cells.values.dtype.kind
+    if kind in "iufb":
+        return Column(cells.by_row, "flag" if kind == "b" else "number")
+    if kind in "mM":
+        times = cells.by_row
+        return Column(np.where(np.isnat(times), np.nan, times.astype(np.int64)), "time")
+    if kind == "c":
         raise ValueError(f"Complex data not supported: {name}.")
-    distinct, places = factorize(cells.astype(str) if cells.dtype.kind == "S" else cells, name)
+    if kind == "O" and type(given[0]) in _PLAIN and set(map(type, given)) <= _PLAIN:
+        return Column(cells.by_row.astype(np.float64), "number")
+    distinct, places = factorize(Cells(given.astype(str)) if kind == "S" else cells, name)
     present = np.array([not is_missing(cell) for cell in distinct], dtype=bool)
-    levels = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
-    levels = [cell for cell, kept in zip(levels, present, strict=True) if kept]
+    levels = [
+        cell.strip() if isinstance(cell, str) else cell for cell in compress(distinct, present)
+    ]
     values = np.full(len(distinct), np.nan)
     counts = np.bincount(places, minlength=len(distinct))[present]
-    values[present], kind = _read_levels(levels, counts, name, nominal)
-    return Column(values[places], kind)
+    values[present], held = _read_levels(levels, counts, name, nominal)
+    return Column(values.take(places), held)
 
 
 def _read_levels(

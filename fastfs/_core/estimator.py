@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -91,6 +92,8 @@ class Estimator(BaseEstimator):
             X, getattr(self, "discrete_features", "auto"), min_rows, self._takes_chunks
         )
         if not self._takes_sparse:
+            if table.is_sparse and table.names is not None:  # a frame, however it is stored
+                table = replace(table, values=table.values.toarray())
             table.require_dense(type(self).__name__)
         if not self._takes_text:
             table.require_numbers()

@@ -1,23 +1,22 @@
 """Turning X, as users hold it, into one array. No estimator does its own reading."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe
 from scipy import sparse
 
-from fastfs._core.cells import Column, read_cells
+from fastfs._core.cells import Cells, read_cells
 from fastfs._core.chunks import is_lazy, lazy_array, reduce_rows, refuse_collecting
+from fastfs._core.frames import frame_cells, frame_numbers, is_frame, is_pandas
 from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
 _KERNEL_DTYPES = frozenset(map(np.dtype, np.typecodes["AllInteger"] + "fd"))
-_FRAME_KINDS: dict[type, str] = {}
 _COMPRESSED = sparse.csr_array, sparse.csr_matrix, sparse.csc_array, sparse.csc_matrix
 _RUN = 8192  # cells in a dot product that is too short to wake BLAS's threads
 
@@ -84,7 +83,8 @@ class Table:
 
     def require_dense(self, owner: str) -> None:
         if self.is_sparse:
-            raise TypeError(f"{owner} does not take sparse input. Pass X.toarray() if it fits.")
+            dense = "X.toarray()" if self.names is None else "X.sparse.to_dense()"
+            raise TypeError(f"{owner} does not take sparse input. Pass {dense} if it fits.")
 
     def _columns_with(self, test: np.ufunc) -> np.ndarray:
         if not self.is_sparse:
@@ -134,22 +134,6 @@ def plain_table(X: Any) -> Table:
     return Table(X, None, none, none, none, True)
 
 
-def _frame_kind(X: Any) -> str:
-    """One of "pandas", "other" and "". narwhals' search is slow, so each type is looked up once."""
-    if type(X) not in _FRAME_KINDS:
-        frame = not is_lazy(X) and is_into_dataframe(X)
-        _FRAME_KINDS[type(X)] = "pandas" if is_pandas_like_dataframe(X) else "other" * frame
-    return _FRAME_KINDS[type(X)]
-
-
-def is_frame(X: Any) -> bool:
-    return bool(_frame_kind(X))
-
-
-def _is_pandas(X: Any) -> bool:
-    return _frame_kind(X) == "pandas"
-
-
 def as_container(X: Any) -> Any:
     """Return X as a frame, a CSR or CSC matrix or a 2-D array, with its cells untouched."""
     if is_plain(X) or is_frame(X):
@@ -180,12 +164,12 @@ def as_container(X: Any) -> Any:
 def column_names(X: Any) -> list[Any] | None:
     if not is_frame(X):
         return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
-    return X.columns.tolist() if _is_pandas(X) else nw.from_native(X).columns
+    return X.columns.tolist() if is_pandas(X) else nw.from_native(X).columns
 
 
 def take_columns(X: Any, columns: np.ndarray) -> Any:
     """Slice columns by position, keeping the container and its dtypes."""
-    if _is_pandas(X):  # narwhals needs unique names and takes 100 times as long
+    if is_pandas(X):  # narwhals needs unique names and takes 100 times as long
         return X.take(columns, axis=1)
     if is_lazy(X) and hasattr(X, "columns"):
         return X.iloc[:, columns.tolist()]
@@ -197,7 +181,7 @@ def take_columns(X: Any, columns: np.ndarray) -> Any:
 
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
-    if _is_pandas(X):
+    if is_pandas(X):
         return X.take(rows)
     return nw.from_native(X)[rows].to_native() if is_frame(X) else X[rows]
 
@@ -248,15 +232,11 @@ def read_table(
     elif not auto:
         declared[find_columns(discrete_features, names, n_columns, "discrete_features")] = True
 
-    values = _plain_numbers(X)
-    if values is not None:
+    if numbers := _plain_numbers(X):
         text = time = np.zeros(n_columns, dtype=bool)
-        flag = np.full(n_columns, values.dtype.kind == "b")
+        values, flag = numbers[0], np.full(n_columns, numbers[1])
     else:
-        values = np.empty((n_rows, n_columns), order="F")
-        kinds = np.empty(n_columns, dtype="U6")
-        for j, column in enumerate(_read_columns(X, names, declared)):
-            values[:, j], kinds[j] = column
+        values, kinds = _read_by_column(X, names, declared)
         text, time, flag = kinds == "text", kinds == "time", kinds == "flag"
     table = Table(_computable(values), names, text, time, declared | text | (flag & auto), auto)
     if discrete_features is False and text.any():
@@ -266,48 +246,28 @@ def read_table(
     return table
 
 
-def _plain_numbers(X: Any) -> Any:
-    """Return X as one array if that takes no work per column, else None."""
-    if not is_frame(X):
-        if X.dtype.kind == "c":
-            raise ValueError("Complex data not supported.")
-        return X if X.dtype.kind in "iufb" else None
-    if _is_pandas(X):  # a narwhals schema costs more than the fit on wide frames
-        kinds = {dtype.kind if isinstance(dtype, np.dtype) else "O" for dtype in set(X.dtypes)}
-        return X.to_numpy() if kinds <= set("iuf") or kinds == {"b"} else None
-    frame = nw.from_native(X)
-    numeric = all(dtype.is_integer() or dtype.is_float() for dtype in frame.schema.values())
-    return frame.to_numpy() if numeric else None
+def _plain_numbers(X: Any) -> tuple[Any, Any] | None:
+    """X as one array, and which columns are flags. None if that takes work for each column."""
+    if is_frame(X):
+        return frame_numbers(X)
+    if X.dtype.kind == "c":
+        raise ValueError("Complex data not supported.")
+    return (X, X.dtype.kind == "b") if X.dtype.kind in "iufb" else None
 
 
 def as_ready(X: Any) -> Any:
     """X's numbers, if they take no reading or checking before a kernel, and else None."""
-    values = _plain_numbers(X) if is_frame(X) else X
+    values = numbers[0] if is_frame(X) and (numbers := frame_numbers(X)) else X
     return values if is_ready(values) else None
 
 
-def read_series(series: Any) -> tuple[np.ndarray, bool]:
-    """Return the cells of a frame's column, and whether it is categorical."""
-    series = nw.from_native(series, series_only=True)
-    dtype = series.dtype
-    if dtype == nw.Categorical or dtype == nw.Enum:
-        return np.asarray(series.to_native()), True
-    if dtype == nw.Boolean and series.null_count():
-        return np.array(series.to_list(), dtype=object), False
-    return series.to_numpy(), False
-
-
-def _read_columns(X: Any, names: list[Any] | None, declared: np.ndarray) -> Iterator[Column]:
-    if names is None:
-        yield from (read_cells(X[:, j], f"column {j}", declared[j]) for j in range(X.shape[1]))
-        return
-    pandas = _is_pandas(X)
-    columns = (s for _, s in X.items()) if pandas else nw.from_native(X).iter_columns()
-    for name, series, nominal in zip(names, columns, declared, strict=True):
-        plain = pandas and isinstance(series.dtype, np.dtype)
-        cells, categorical = (series.to_numpy(), False) if plain else read_series(series)
-        column = read_cells(cells, f"column {name!r}", nominal or categorical)
-        yield column._replace(kind="text") if categorical else column
+def _read_by_column(X: Any, names: Any, declared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cells as numbers, and the kind of each column."""
+    values, kinds = np.empty(X.shape, order="F"), np.empty(X.shape[1], dtype="U6")
+    for j, cells in enumerate(map(Cells, X.T) if names is None else frame_cells(X)):
+        name = f"column {j if names is None else names[j]!r}"
+        values[:, j], kinds[j] = read_cells(cells, name, declared[j])
+    return values, kinds
 
 
 def _computable(values: Any) -> Any:

@@ -9,10 +9,11 @@ from narwhals.dependencies import is_into_series
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from fastfs._core.cells import factorize, is_missing, read_cells
+from fastfs._core.cells import Cells, factorize, is_missing, read_cells
 from fastfs._core.chunks import is_lazy
+from fastfs._core.frames import is_frame, series_cells
 from fastfs._core.notices import warn
-from fastfs._core.table import is_frame, is_ready, read_series
+from fastfs._core.table import is_ready
 
 _MOST_CLASSES_BY_VALUE = 20
 
@@ -40,10 +41,14 @@ class Target:
 
 def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True) -> Target:
     """Read y. ``task="classes"`` is for methods that know no other task."""
-    cells, categorical = _one_column(y)
-    if len(cells) != n_rows:
+    cells = _one_column(y)
+    length, categorical = (
+        len(cells.values if cells.places is None else cells.places),
+        cells.categorical,
+    )
+    if length != n_rows:
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: X has {n_rows} and y has {len(cells)}."
+            f"X and y have inconsistent numbers of samples: X has {n_rows} and y has {length}."
         )
     distinct, codes = _distinct(cells, wanted=task != "regression")
     labels = categorical or distinct.dtype.kind in "OUSb"
@@ -57,7 +62,7 @@ def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True)
         if must_vary and len(distinct) < 2:
             raise ValueError(f"y has only one class ({distinct.tolist()[0]!r}); two are needed.")
         return Target(codes, distinct)
-    column = read_cells(cells, "y")
+    column = read_cells(cells._replace(categorical=False), "y")
     if column.kind == "text":
         raise ValueError("y is text, but this method or task='regression' needs a quantity.")
     values = np.asarray(column.values, dtype=np.float64)
@@ -81,18 +86,18 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return np.ascontiguousarray(weights)
 
 
-def _one_column(y: Any) -> tuple[np.ndarray, bool]:
+def _one_column(y: Any) -> Cells:
     if is_ready(y, 1):
-        return y, False
+        return Cells(y)
     if y is None:
         raise ValueError("This method requires y to be passed, but the target y is None.")
     y = y.compute() if is_lazy(y) else y  # one column is small beside X
     if sparse.issparse(y):
         raise TypeError("y is sparse. Pass one dense column.")
     if is_frame(y) and y.shape[1] == 1:
-        y = nw.from_native(y)[:, 0]
+        y = nw.from_native(y)[:, 0].to_native()
     if not isinstance(y, np.ndarray) and is_into_series(y):
-        return read_series(y)
+        return series_cells(y)
     if np.ma.is_masked(y):
         raise ValueError("y has a missing value (masked). Drop those rows first.")
     cells = np.asarray(y)
@@ -104,16 +109,16 @@ def _one_column(y: Any) -> tuple[np.ndarray, bool]:
         cells = cells[:, 0]
     if cells.ndim != 1:
         raise ValueError(f"y should be a 1d array, got an array of shape {cells.shape} instead.")
-    return cells, False
+    return Cells(cells)
 
 
-def _distinct(cells: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(given: Cells, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
     """Refuse missing values; then, if wanted, give the sorted distinct values and the codes."""
-    kind = cells.dtype.kind
+    kind = given.values.dtype.kind
     if kind == "c":
         raise ValueError("Complex data not supported: y.")
     if kind in "OUST":
-        levels, places = factorize(cells, "y")
+        levels, places = factorize(given, "y")
         _refuse_rows(np.array([is_missing(level) for level in levels])[places], "a missing value")
         if len({isinstance(level, str) for level in levels}) > 1:
             raise ValueError("y mixes text and numbers. Convert it to one or the other.")
@@ -123,6 +128,7 @@ def _distinct(cells: np.ndarray, wanted: bool) -> tuple[np.ndarray, np.ndarray]:
         distinct, codes = np.unique(typed, return_inverse=True)
         as_given = kind == "O" and distinct.dtype.kind == "U"
         return distinct.astype(object) if as_given else distinct, codes[places]
+    cells = given.by_row
     if kind in "fmM" and not np.isfinite(cells).all():
         _refuse_rows(np.isnan(cells), "a missing value (NaN)")
         _refuse_rows(np.isinf(cells), "infinity")

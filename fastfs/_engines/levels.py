@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
+from fastfs._core.arrays import compact
 from fastfs._core.table import take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Profile
-from fastfs._engines.nominal import compact, condense, honest_codes, too_many_levels
+from fastfs._engines.nominal import condense, honest_codes, too_many_levels
 from fastfs._kernels import binning, counting
 
 _BLOCK_CELLS = 1 << 18

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastfs._core.arrays import compact
 from fastfs._core.target import Target
 
 _FOLDS = 5
@@ -25,18 +26,6 @@ def as_classes(target: Target, n_bins: int | None = None) -> np.ndarray:
     if len(counts) <= n_bins:
         return places
     return compact(n_bins * (2 * np.cumsum(counts) - counts) // (2 * len(places)))[places]
-
-
-def compact(values: np.ndarray) -> np.ndarray:
-    """Codes 0, 1, ... in order of value, with NaN as the last."""
-    if values.dtype.kind in "iu" and int(values.max()) - int(low := values.min()) < 8 * len(values):
-        steps = (
-            values.astype(np.intp) - low.astype(np.intp)
-            if low
-            else values.astype(np.intp, copy=False)
-        )
-        return ((np.bincount(steps) > 0).cumsum() - 1)[steps]
-    return np.unique(values, return_inverse=True)[1]
 
 
 def too_many_levels(n_levels: Any, n_rows: int) -> Any:

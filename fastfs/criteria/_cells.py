@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from fastfs._core.arrays import compact
 from fastfs._core.threads import spans
-from fastfs._engines.nominal import compact
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Evaluator

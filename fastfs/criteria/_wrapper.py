@@ -16,7 +16,8 @@ lazy from sklearn.metrics import check_scoring
 
 from fastfs._core.calls import Caller
 from fastfs._core.folds import choose_scoring, make_folds
-from fastfs._core.table import column_names, is_frame, take_columns, take_rows
+from fastfs._core.frames import is_frame
+from fastfs._core.table import column_names, take_columns, take_rows
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Criterion, Evaluator

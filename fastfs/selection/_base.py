@@ -9,10 +9,12 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from fastfs._core.chunks import is_lazy
 from fastfs._core.estimator import Estimator
+from fastfs._core.frames import is_frame
 from fastfs._core.notices import warn
 from fastfs._core.params import resolve_count
 from fastfs._core.summary import Summary
-from fastfs._core.table import Table, as_container, is_frame, take_columns
+from fastfs._core.table import Table, as_container, take_columns
+from fastfs._engines.design import dense_column
 from fastfs._engines.filling import spread_columns
 from fastfs._engines.taking import take_selected
 
@@ -127,8 +129,11 @@ class ScoringSelector(Selector):
 def _warn_of_row_counters(table: Table, columns: np.ndarray) -> None:
     if table.shape[0] < 3:
         return
-    first_steps = table.values[1, columns] - table.values[0, columns].astype(np.float64)
-    counters = [j for j in columns[first_steps == 1] if (np.diff(table.values[:, j]) == 1).all()]
+    X = table.values
+    head = (X[:2].toarray() if table.is_sparse else X[:2])[:, columns].astype(np.float64)
+    counters = [
+        j for j in columns[head[1] - head[0] == 1] if (np.diff(dense_column(X, j)) == 1).all()
+    ]
     if counters:
         warn(
             f"Selected {table.describe(counters)}, which counts the rows. It can predict y only "

@@ -100,9 +100,8 @@ class LassoSelector(ScoringSelector):
         p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
-        values, columns = with_indicators(table, target, every_level=True)
-        owners = np.empty(values.shape[1], np.intp)
-        owners[columns.members] = np.arange(p).repeat(columns.sizes)
+        values, columns = with_indicators(table, target, every_level=True, lone_flags=True)
+        owners = np.arange(p).repeat(columns.sizes)
         penalty = Penalty(np.empty(0), tol=self.tol, max_iter=self.max_iter)
         problem = Problem(
             read_table(values), target, None, True, penalty, self._workers, standardise=True

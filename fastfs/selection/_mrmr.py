@@ -4,12 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastfs._core.arrays import compact
 from fastfs._core.params import one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.target import read_target
 from fastfs._engines.columns import profile_columns
 from fastfs._engines.levels import to_levels
-from fastfs._engines.nominal import as_classes, compact, n_quantile_bins
+from fastfs._engines.nominal import as_classes, n_quantile_bins
 from fastfs.criteria._per_column import DISCRETIZE, binning_rule
 from fastfs.search._walk import first_best
 from fastfs.selection._base import ScoringSelector

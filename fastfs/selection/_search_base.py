@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from fastfs._core import folds
+from fastfs._core.arrays import compact
 from fastfs._core.notices import warn
 from fastfs._core.params import (
     COUNT_OR_FRACTION,
@@ -23,7 +24,6 @@ from fastfs._core.progress import progress_bar
 from fastfs._core.summary import Summary
 from fastfs._core.table import Table, as_container, find_columns
 from fastfs._core.threads import Workers
-from fastfs._engines.nominal import compact
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Evaluator

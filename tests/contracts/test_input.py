@@ -44,6 +44,7 @@ FORMS = {
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES, index=np.arange(len(X))[::-1]),
     "nullable": lambda X: pd.DataFrame(X, columns=NAMES).astype("Int64"),
     "arrow": lambda X: pd.DataFrame(X, columns=NAMES).astype("double[pyarrow]"),
+    "sparse frame": lambda X: pd.DataFrame(X, columns=NAMES).astype(pd.SparseDtype(float, 0)),
     "object frame": lambda X: pd.DataFrame(X, columns=NAMES).astype(object),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES),
 }

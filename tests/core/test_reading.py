@@ -4,10 +4,11 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 
-from fastfs._core.arrays import stable_order
+from fastfs._core.arrays import compact, stable_order
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
@@ -64,6 +65,69 @@ def test_nulls_in_every_kind_of_column():
         table = read_table(given)
         np.testing.assert_array_equal(np.isnan(table.values), [[False] * 8, [True] * 8])
         assert table.nominal.tolist() == [True, False, True, False, True, False, False, False]
+
+
+TEXT_FORMS = {
+    "str": lambda cells: pd.Series(cells, dtype="str"),
+    "string": lambda cells: pd.Series(cells, dtype="string[python]"),
+    "arrow string": lambda cells: pd.Series(cells, dtype=pd.ArrowDtype(pa.string())),
+    "category": lambda cells: pd.Series(cells, dtype="category").cat.add_categories("unused"),
+    "polars": pl.Series,
+    "polars category": lambda cells: pl.Series(cells, dtype=pl.Categorical),
+    "enum": lambda cells: pl.Series(cells, dtype=pl.Enum(["z", "c", " a", "b", "a", ""])),
+    "pyarrow": lambda cells: pa.chunked_array([cells[:7], cells[7:]]),
+    "dictionary": lambda cells: pa.chunked_array([cells]).dictionary_encode(),
+}
+
+
+@pytest.mark.parametrize("n", [40, 5000])
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_text_is_read_alike_however_it_is_stored(form, n, rng):
+    picks = rng.permutation(n) % 6
+    column = TEXT_FORMS[form](np.array(["c", "a", "b", " a", "", None])[picks].tolist())
+    frame = column.to_frame("x") if hasattr(column, "to_frame") else pa.table({"x": column})
+    table = read_table(frame)
+    np.testing.assert_array_equal(table.values[:, 0], np.array([2, 0, 1, 0, NAN, NAN])[picks])
+    assert table.text[0]
+    with pytest.raises(ValueError, match=f"missing value .* position {np.argmax(picks > 3)}\\."):
+        read_target(column, n)
+    labels = np.array(["c", "a", "b"])[picks % 3].tolist()
+    target = read_target(TEXT_FORMS[form](labels), n)
+    assert (target.classes.tolist(), target.labels.tolist()) == (["a", "b", "c"], labels)
+
+
+@pytest.mark.parametrize("library", ["numpy", "nullable", "arrow", "polars", "sparse"])
+def test_flags_among_numbers(library):
+    frame = pd.DataFrame({"x": [0.1, 0, 3], "flag": [True, False, True], "count": [0, 7, 2**40]})
+    given = {
+        "numpy": frame,
+        "nullable": frame.convert_dtypes(),
+        "arrow": frame.convert_dtypes(dtype_backend="pyarrow"),
+        "polars": pl.from_pandas(frame),
+        "sparse": frame.astype(
+            {name: pd.SparseDtype(t, t.type(0)) for name, t in frame.dtypes.items()}
+        ),
+    }[library]
+    table = read_table(given)
+    assert table.is_sparse == (library == "sparse")
+    values = table.values.toarray() if table.is_sparse else table.values
+    np.testing.assert_array_equal(values, frame.astype(float))
+    assert table.nominal.tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    "dtype", ["Int8", "Float32", "boolean", "bool[pyarrow]", "int64[pyarrow]", "Sparse[float]"]
+)
+def test_nulls_in_frames_of_numbers(dtype):
+    frame = pd.DataFrame({"a": pd.Series([1, NAN, 0]).astype(dtype), "b": [1, 2, 3]})
+    for given in (frame, frame[["a"]], frame.assign(c=["x", "y", "z"])):
+        np.testing.assert_array_equal(read_table(given).values[:, 0], [1, NAN, 0])
+
+
+@pytest.mark.parametrize("odd", [3, 0.5, NAN, -4, 1e300, np.inf, -(2**62)])
+def test_compact(odd):
+    values = np.array([1, 7, odd, 1, 2])
+    np.testing.assert_array_equal(compact(values), np.unique(values, return_inverse=True)[1])
 
 
 def test_numbers_are_not_copied():

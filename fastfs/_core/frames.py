@@ -1,0 +1,117 @@
+"""Data frames and their columns, read by their own library wherever it has a way."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe, is_pandas_like_series
+from scipy import sparse
+
+from fastfs._core.arrays import compact
+from fastfs._core.cells import Cells, is_missing
+from fastfs._core.chunks import is_lazy
+
+_FRAME_KINDS: dict[type, str] = {}
+_LEAST_CODED = 4000  # rows; Python codes fewer in less time than a query takes to start
+
+
+def _frame_kind(X: Any) -> str:
+    """One of "pandas", "other" and "". narwhals' search is slow, so each type is looked up once."""
+    if type(X) not in _FRAME_KINDS:
+        frame = not is_lazy(X) and is_into_dataframe(X)
+        _FRAME_KINDS[type(X)] = "pandas" if is_pandas_like_dataframe(X) else "other" * frame
+    return _FRAME_KINDS[type(X)]
+
+
+def is_frame(X: Any) -> bool:
+    return bool(_frame_kind(X))
+
+
+def is_pandas(X: Any) -> bool:
+    return _frame_kind(X) == "pandas"
+
+
+def frame_numbers(X: Any) -> tuple[Any, Any] | None:
+    """A frame of numbers and flags as one array, and which columns are flags. Else None."""
+    if not is_pandas(X):
+        frame = nw.from_native(X)
+        types = [dtype.base_type() for dtype in frame.schema.dtypes()]
+        if not all(
+            kind.is_integer() or kind.is_float() or kind.is_boolean() for kind in set(types)
+        ):
+            return None
+        if nw.Boolean in types:
+            frame = frame.with_columns(nw.selectors.boolean().cast(nw.UInt8))
+        return frame.to_numpy(), [kind is nw.Boolean for kind in types]
+    dtypes = X.dtypes.tolist()  # a narwhals schema costs more than the fit on wide frames
+    distinct = set(dtypes)
+    kinds = {dtype.kind for dtype in distinct}
+    if not kinds <= set("iufb"):
+        return None
+    mixed = "b" in kinds and len(kinds) > 1
+    flags = [dtype.kind == "b" for dtype in dtypes] if mixed else "b" in kinds
+    if not mixed and all(isinstance(dtype, np.dtype) for dtype in distinct):
+        return X.to_numpy(), flags
+    fills = [getattr(dtype, "fill_value", None) for dtype in distinct]
+    if all(not is_missing(fill) and fill == 0 for fill in fills):
+        return _stored_cells(X), flags
+    return X.to_numpy(np.float64), flags
+
+
+def _stored_cells(X: Any) -> sparse.csc_array:
+    """Of a pandas frame whose columns are all sparse. Its own ``to_coo`` cannot mix in flags."""
+    columns = [series.array for _, series in X.items()]
+    cells = np.concatenate([column.sp_values for column in columns])
+    rows = np.concatenate([column.sp_index.indices for column in columns])
+    starts = np.cumsum([0, *(column.npoints for column in columns)])
+    return sparse.csc_array((cells, rows, starts), X.shape)
+
+
+def frame_cells(X: Any) -> Iterator[Cells]:
+    if not is_pandas(X):
+        return map(_any_cells, nw.from_native(X).iter_columns())
+    return (_pandas_cells(series, as_float=True) for _, series in X.items())
+
+
+def _pandas_cells(series: Any, as_float: bool = False) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return Cells(series.to_numpy())
+    if as_float and dtype.kind in "iuf":
+        return Cells(series.to_numpy(np.float64))
+    if dtype.type is str or dtype.name == "category":
+        places, distinct = series.array.factorize(use_na_sentinel=False)
+        return Cells(np.asarray(distinct), places, dtype.type is not str)
+    return _any_cells(nw.from_native(series, series_only=True))
+
+
+def series_cells(series: Any) -> Cells:
+    """The cells of a frame's column, or of a y."""
+    if is_pandas_like_series(series):
+        return _pandas_cells(series)
+    return _any_cells(nw.from_native(series, series_only=True))
+
+
+def _any_cells(series: nw.Series[Any]) -> Cells:
+    kind, long = series.dtype.base_type(), len(series) > _LEAST_CODED
+    if kind in (nw.Categorical, nw.Enum):
+        native = series.to_native()
+        if not series.implementation.is_polars():  # Arrow would give a null the first label
+            cells = (
+                np.array(series.to_list(), object) if series.null_count() else np.asarray(native)
+            )
+            return Cells(cells, categorical=True)
+        if not long:
+            return Cells(native.to_numpy(), categorical=True)
+        places = compact(native.to_physical().cast(int).fill_null(-1).to_numpy())
+        examples = np.empty(places.max() + 1, np.intp)
+        examples[places] = np.arange(len(places))
+        return Cells(native.gather(examples).to_numpy(), places, categorical=True)
+    if kind is nw.String and long:
+        distinct = series.unique().to_list()
+        codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
+        return Cells(np.array(distinct, dtype=object), codes.to_numpy())
+    if kind is nw.Boolean and series.null_count():
+        return Cells(np.array(series.to_list(), dtype=object))
+    return Cells(series.to_numpy())
