@@ -47,6 +47,45 @@ def test_pca_past_the_rank_gives_orthogonal_axes_of_no_variance(form, shape, rng
     assert_allclose(pca.components_ @ pca.components_.T, np.eye(4), atol=1e-10)
 
 
+def twin_columns(X, rng):
+    X[:, 3] = 1e7 * rng.normal(size=len(X))
+    X[:, 8] += X[:, 3]
+
+
+def three_scales(X, rng):
+    X[:, [11, 2]] = (rng.normal(size=(len(X), 2)) + 5) * [1e8, 1e4]
+    X[5] *= 1e3
+
+
+def few_that_vary(X, rng):
+    X[:, 6:] = 7
+    X[:, 2] = 3e3 * rng.normal(size=len(X))
+
+
+def low_rank(X, rng):
+    X[:] = X[:, :3] @ rng.normal(size=(3, X.shape[1]))
+    X[:, 4] = (rng.normal(size=len(X)) + 5) * 1e8
+
+
+def one_row(X, rng):
+    X[9] *= 1e6
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(60, 300), (300, 60), (700, 330)])
+@pytest.mark.parametrize("spoil", [twin_columns, three_scales, few_that_vary, low_rank, one_row])
+def test_pca_under_large_cells_agrees_with_the_svd(form, shape, spoil, rng):
+    X = thin_table(rng, *shape, 0.05)[0]
+    spoil(X, rng)
+    centred = X - X.mean(axis=0)
+    singular = svdvals(centred)
+    for k in (3, 14, 60):
+        pca, close = fastfs.PCA(k).fit(form(X)), {"rtol": 1e-7, "atol": 1e-12 * singular[0]}
+        assert_allclose(pca.singular_values_, singular[:k], **close)
+        assert_allclose(np.linalg.norm(centred @ pca.components_.T, axis=0), singular[:k], **close)
+        assert_allclose(pca.components_ @ pca.components_.T, np.eye(k), atol=1e-8)
+
+
 @pytest.mark.parametrize("place", [0, 17, 39])
 def test_routes_from_the_covariance_alone_keep_the_small_components(place, rng):
     X, y = rng.normal(size=(300, 40)), np.arange(300) % 2

@@ -1,26 +1,31 @@
 """The principal axes of a centred table, by the cheapest route for its shape."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers
 from fastfs._engines.axes_route import choose_route, seems_weak
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.centred import Centred
-from fastfs._engines.dense_eigen import dense_eigenpairs, fix_signs
+from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.drowned import (
+    RELIABLE,
+    Search,
+    are_drowned,
+    redo_columns,
+    redo_drowned,
+    search_by_products,
+    search_rows,
+)
 from fastfs._engines.eigen import top_by_few_products, top_by_products, top_eigenpairs
 from fastfs._engines.lanczos import complete_basis
 from fastfs._engines.moments import Moments, moments
 from fastfs._engines.normal_products import NormalProducts, suits_fusing
 from fastfs._engines.row_products import row_products
 
-_RELIABLE = 1e-7  # an eigenvalue below this share of the largest has lost digits to squaring
-_STEP = 1e-4  # once that happens, each such span of the spectrum is measured on its own
-_ROUNDING = 1e-26  # below this share, an eigenvalue is only the rounding of the data
 _ROUGH, _CHECKED = 3e-7, 1e-6  # residuals: sought with float32 products, and then required
 # Shares of the largest eigenvalue, below which mending float32's answer costs what it saved, and
 # more than starting again.
@@ -31,25 +36,13 @@ _LEAKED = 1e-20  # long sums of equal fractions can be off by 1e-11, which tilts
 def axes_of_products(
     products: np.ndarray, k: int, Z: Centred | None, workers: Workers, rough: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The top k eigenpairs of ``products`` = Z.T @ Z.
-
-    Small ones are redone from Z. Without it they are redone from the products, which is enough
-    where only the columns' units made them small.
-    """
-    values, axes = top_eigenpairs(products, k, _ROUGH if rough else 1e-10, workers)
-    n_flat = int(np.count_nonzero(products.diagonal() == 0))
-    if values[max(min(k, len(products) - n_flat), 1) - 1] >= _RELIABLE * values[0]:
-        return np.maximum(values, 0), axes
-    if k < len(products):
-        values, axes = dense_eigenpairs(products, len(products))
-    first = 0
-    while values[first] > _ROUNDING * values[0] and values[-1] < _STEP * values[first]:
-        first = int(np.argmax(values < _STEP * values[first]))
-        small = np.ascontiguousarray(axes[:, first:])
-        inner = small.T @ products @ small if Z is None else Z.projected_products(small)
-        values[first:], turn = dense_eigenpairs(inner, len(inner))
-        axes[:, first:] = small @ turn
-    return np.maximum(values[:k], 0), fix_signs(axes[:, :k])
+    """The top k eigenpairs of ``products`` = Z.T @ Z. Z is read only if they lost small ones."""
+    values, axes = top_eigenpairs(products, k, _ROUGH if rough else 1e-10, workers, RELIABLE)
+    n_varying = int(np.count_nonzero(products.diagonal()))
+    if values[max(min(k, n_varying), 1) - 1] >= RELIABLE * values[0]:
+        values[n_varying:] = 0
+        return values, axes
+    return redo_columns(products, values, axes, Z, workers)
 
 
 def rounding_along(axes: np.ndarray, found: Moments, dtype: Any, share: float = 0) -> Any:
@@ -87,7 +80,7 @@ def principal_axes(
         values, guess = top_eigenpairs(row_products(Z, np.float32), k + 2, _ROUGH, Z.workers)
         if values[k - 1] > _TOO_WEAK * values[0]:
             return _axes_near(guess, Z, k, of_rows=True)
-    return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k, 1e-10, Z.workers))
+    return axes_from_rows(Z, *top_eigenpairs(row_products(Z), k, 1e-10, Z.workers, RELIABLE))
 
 
 def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -97,15 +90,17 @@ def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarra
     if suits_fusing(Z.X) and Z.codes is None and Z.scale is None:
         rough = single and fits_float32 and not seems_weak(Z.X, k, _TOO_WEAK)
         fused = NormalProducts(Z, np.dtype(np.float32 if rough else np.float64))
-        found = top_by_few_products(fused, fused.size, k, _ROUGH if single else 1e-8, fused.cost)
+        tol, floor = _ROUGH if single else 1e-8, 0 if rough else RELIABLE
+        found = top_by_few_products(fused, fused.size, k, tol, fused.cost, floor=floor)
         if found and rough:
             return _axes_near(found[1], Z, k, fused.of_rows)
         if found:
-            return _finish(Z, *found, fused.of_rows)
-    multiply = partial(_through_columns if of_rows else _through_rows, Z)
-    if sparse.issparse(Z.X):
-        found = top_by_few_products(multiply, min(n, p), k, 1e-8, 2 * Z.X.nnz + 5 * (n + p))
-    return _finish(Z, *(found or top_by_products(multiply, min(n, p), k, 1e-8)), of_rows)
+            return _finish(Z, *found, fused.of_rows, partial(search_by_products, fused, fused.cost))
+    multiply = Z.through_columns if of_rows else Z.through_rows
+    if cost := Z.narrow_cost:
+        found = top_by_few_products(multiply, min(n, p), k, 1e-8, cost, floor=RELIABLE)
+    found = found or top_by_products(multiply, min(n, p), k, 1e-8, floor=RELIABLE)
+    return _finish(Z, *found, of_rows)
 
 
 def _axes_near(
@@ -119,69 +114,36 @@ def _axes_near(
         passes.append(None if passes else (U.copy(), images))
         return Z.times(images)
 
-    multiply = through_columns if of_rows else partial(_through_rows, Z)
+    multiply = through_columns if of_rows else Z.through_rows
     size, width = guess.shape
     values, vectors = top_by_products(multiply, size, k, _CHECKED, width - k, guess)
-    if len(passes) != 1 or _drowned(values).any():
+    if len(passes) != 1 or are_drowned(values).any():
         return _finish(Z, values, vectors, of_rows)
     U, images = passes[0]  # the vectors lie in U's span, which spares a pass
     return _settle(Z, values, images @ (U.T @ vectors))
 
 
-def _finish(Z: Centred, values: Any, vectors: Any, of_rows: bool) -> tuple[np.ndarray, np.ndarray]:
-    if of_rows:
-        return axes_from_rows(Z, values, vectors)
-    return _settle(Z, *_redo_small(partial(_through_rows, Z), values, vectors))
+def _finish(
+    Z: Centred, values: Any, vectors: Any, of_rows: bool, search: Search | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    multiply = Z.through_columns if of_rows else Z.through_rows
+    search = search or partial(search_by_products, multiply, Z.narrow_cost)
+    values, vectors = redo_drowned(values, vectors, multiply, search)
+    return _settle(Z, values, Z.transposed_times(vectors) if of_rows else vectors)
 
 
 def axes_from_rows(
     Z: Centred, values: np.ndarray, vectors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry eigenpairs of Z @ Z.T over to Z.T @ Z."""
-    values, vectors = _redo_small(partial(_through_columns, Z), values, vectors)
-    return _settle(Z, values, Z.transposed_times(vectors))
-
-
-def _through_rows(Z: Centred, V: np.ndarray) -> np.ndarray:
-    return Z.transposed_times(Z.times(V))
-
-
-def _through_columns(Z: Centred, U: np.ndarray) -> np.ndarray:
-    return Z.times(Z.transposed_times(U))
-
-
-def _redo_small(
-    multiply: Callable[[np.ndarray], np.ndarray], values: np.ndarray, vectors: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Search again for eigenpairs that larger ones drowned, with those projected out.
-
-    One column in large units is enough to drown all the others.
-    """
-    (size, k), first = vectors.shape, 0
-
-    def deflated(V: np.ndarray) -> np.ndarray:
-        large = vectors[:, :first]
-        V = V - large @ (large.T @ V)
-        images = np.hstack([multiply(V[:, some]) for some in spans(V.shape[1], 64)])
-        return images - large @ (large.T @ images)
-
-    # With every vector at hand, nothing can have been missed.
-    while k < size and values[first] > _ROUNDING * values[0] and _drowned(values[first:]).any():
-        found = slice(first, int(np.argmax(values < _STEP * values[first])))
-        # One more product sharpens these, or what they missed would outweigh the rest.
-        vectors[:, found] = np.linalg.qr(deflated(vectors[:, found]))[0]
-        first = found.stop
-        values[first:], vectors[:, first:] = top_by_products(deflated, size, k - first, 1e-8)
-    return values, vectors
-
-
-def _drowned(values: np.ndarray) -> np.ndarray:
-    return values <= _RELIABLE * values[0]
+    return _finish(
+        Z, values, vectors, True, None if sparse.issparse(Z.X) else partial(search_rows, Z)
+    )
 
 
 def _settle(Z: Centred, values: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Make the axes orthonormal, and measure the small ones without squaring."""
-    n_sure = int(np.count_nonzero(~_drowned(values)))
+    n_sure = int(np.count_nonzero(~are_drowned(values)))
     axes[:, :n_sure] /= np.sqrt(np.einsum("jk,jk->k", axes[:, :n_sure], axes[:, :n_sure]))
     if n_sure < len(values):
         rest = complete_basis(axes[:, n_sure:].T, axes[:, :n_sure].T).T

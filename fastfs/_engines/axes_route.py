@@ -9,6 +9,7 @@ from fastfs._core.chunks import is_lazy
 from fastfs._core.limits import fits_in_memory
 from fastfs._core.threads import serial_blas
 from fastfs._engines.normal_products import suits_fusing
+from fastfs._engines.origin import nine_rows
 
 _KEPT_COLUMNS = 1000  # a tall dense table of so few always has its products formed
 _SAMPLE_ROWS, _SAMPLE_COLUMNS, _MOST_SHOWN = 256, 128, 12
@@ -64,11 +65,20 @@ def _falls_steeply(X: np.ndarray, k: int) -> bool:
     return values is not None and bool(values[-k] > 3 * values[-3 * k - 8] + 1e-6 * values[-1])
 
 
+def share_left(rows: np.ndarray, count: int) -> float:
+    """Of these rows' variance, without so many of the largest columns. As many axes leave less."""
+    with np.errstate(all="ignore"):
+        variances = np.sort(rows.var(axis=0, dtype=float))
+        return float(variances[: len(variances) - count].sum() / variances.sum())
+
+
 def seems_weak(X: Any, k: int, share: float) -> bool:
     """A guess at whether the k-th eigenvalue of a large table is below this share of the first."""
     (n, p), height, width = X.shape, _SAMPLE_ROWS // 2, _SAMPLE_COLUMNS // 2
     if not isinstance(X, np.ndarray) or (values := _sample_spectrum(X, height, width)) is None:
         return False
+    if share_left(nine_rows(X), k - 1) < share / k:  # a few columns, which a sample would miss
+        return True
     # A factor's eigenvalue grows with the count of cells, and that of noise only with the sides.
     noise = values[width // 2]
     of_factor = max(values[-min(k, width // 2)] - _NOISE_EDGE * noise, 0)

@@ -1,5 +1,6 @@
 """Products with a centred table that is formed whole only if it fits in the cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,6 +11,7 @@ from scipy import sparse
 from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
+from fastfs._engines.products import Products
 from fastfs._engines.row_passes import combine_rows, dot_rows, normal_product
 from fastfs._engines.thin_products import is_thin, thin_product
 from fastfs._kernels.simd import WIDTH
@@ -29,6 +31,13 @@ def has_long_rows(X: np.ndarray, k: int) -> bool:
 def suits_thin_product(X: np.ndarray, k: int) -> bool:
     """Whether ``thin_product`` is the quickest product of X with k columns."""
     return is_thin(len(X), k) and X.size > _CACHED_CELLS // 4 and not has_long_rows(X, k)
+
+
+def project_out(vectors: np.ndarray, A: np.ndarray) -> np.ndarray:
+    """Take orthonormal vectors out of A's columns, in place."""
+    along = vectors.T @ A
+    A -= vectors @ along if A.flags.c_contiguous else (along.T @ vectors.T).T
+    return A
 
 
 @dataclass(frozen=True)
@@ -186,6 +195,17 @@ class Centred:
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
 
+    def through_rows(self, V: np.ndarray) -> np.ndarray:
+        return self.transposed_times(self.times(V))
+
+    def through_columns(self, U: np.ndarray) -> np.ndarray:
+        return self.times(self.transposed_times(U))
+
+    @property
+    def narrow_cost(self) -> float | None:
+        """Of either of those with a narrow block, in nanoseconds, if the table is sparse."""
+        return 2 * self.X.nnz + 5 * sum(self.shape) if sparse.issparse(self.X) else None
+
     def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: Any = 0.0) -> np.ndarray:
         """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled.
 
@@ -208,14 +228,27 @@ class Centred:
         """(Z @ V).T @ (Z @ V), without holding Z @ V."""
         if is_lazy(self.X):
             return self._over_chunks("projected_products", np.add, V)
-        total = np.zeros((V.shape[1], V.shape[1]))
+        return self._products_of(lambda block: block @ V, V.shape[1])
 
-        def multiply(rows: slice) -> np.ndarray:
-            projected = self.block(rows, _ALL) @ V
-            return projected.T @ projected
+    def products_without(self, V: np.ndarray) -> np.ndarray:
+        """The products of the columns, once orthonormal V has been taken out of the rows."""
+        if is_lazy(self.X):
+            return self._over_chunks("products_without", np.add, V)
+        return self._products_of(lambda block: project_out(V, block.T).T, len(V))
 
-        tasks = spans(self.shape[0], max(_CACHED_CELLS // self.shape[1], 512))
-        self.workers.run(multiply, tasks, self._cost(V.shape[1]), fold=total.__iadd__, blas=True)
+    def _products_of(self, mapped: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
+        (n, p), total = self.shape, np.zeros((width, width))
+        height = max(_CACHED_CELLS // p, 256)
+
+        def multiply(task: slice) -> np.ndarray:
+            products = Products(width)
+            for rows in spans(task.stop - task.start, height):
+                block = self.block(slice(task.start + rows.start, task.start + rows.stop), _ALL)
+                products.add(mapped(block), Workers(1))
+            return products.matrix(Workers(1))
+
+        tasks = even_spans(n, max(n / 16, 4 * height))
+        self.workers.run(multiply, tasks, self._cost(width), fold=total.__iadd__, blas=True)
         return total
 
     def _over_chunks(

@@ -29,7 +29,7 @@ def are_few(n: int, k: int) -> bool:
 
 
 def top_eigenpairs(
-    A: np.ndarray, k: int, tol: float = 1e-10, workers: Workers | None = None
+    A: np.ndarray, k: int, tol: float = 1e-10, workers: Workers | None = None, floor: float = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """The k algebraically largest eigenvalues of a symmetric matrix, falling, and their vectors."""
     n = len(A)
@@ -38,23 +38,25 @@ def top_eigenpairs(
             multiply: Multiply = Tiled(lambda i, j: A[i, j], n, True, workers or Workers(1)).times
         else:
             multiply = one_tile(A)
-        if found := top_of_stored(multiply, n, k, tol):
+        if found := top_of_stored(multiply, n, k, tol, floor):
             return found
     if prefers_dense(n, k):
         return dense_eigenpairs(A, k)
-    return top_by_products(lambda V: (V.T.astype(A.dtype, copy=False) @ A).T, n, k, tol)
+    return top_by_products(
+        lambda V: (V.T.astype(A.dtype, copy=False) @ A).T, n, k, tol, floor=floor
+    )
 
 
 def top_of_stored(
-    multiply: Multiply, n: int, k: int, tol: float
+    multiply: Multiply, n: int, k: int, tol: float, floor: float = 0
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """``top_by_few_products`` for a matrix that is held in tiles."""
     width = WIDTH if n <= _CACHED else 8
-    return top_by_few_products(multiply, n, k, tol, n * n * width / 18, width)
+    return top_by_few_products(multiply, n, k, tol, n * n * width / 18, width, floor)
 
 
 def top_by_few_products(
-    multiply: Multiply, n: int, k: int, tol: float, cost: float, width: int = 4
+    multiply: Multiply, n: int, k: int, tol: float, cost: float, width: int = 4, floor: float = 0
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """A narrow block takes more steps than a wide one, and far less arithmetic. It may give up.
 
@@ -65,7 +67,8 @@ def top_by_few_products(
         return None
     restarts = 60 * (n > SMALL)  # a small matrix is better made whole
     with serial_blas():
-        found = lanczos(multiply, n, k, tol, Plan(width, room, restarts, cost + 15 * width * n))
+        plan = Plan(width, room, restarts, cost + 15 * width * n)
+        found = lanczos(multiply, n, k, tol, plan, floor=floor)
     # A block finds as many copies of an eigenvalue as it is wide, so a tie may hide more. They
     # would displace nothing if the tie runs to the end.
     firsts, allowed = found.values[:-width], found.allowed[:-width]
@@ -81,6 +84,7 @@ def top_by_products(
     tol: float = 1e-10,
     spare: int | None = None,
     start: Any = None,
+    floor: float = 0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same from products ``A @ V`` alone, by a block wide enough for any repeated eigenvalue.
 
@@ -93,7 +97,7 @@ def top_by_products(
     if 2 * capacity > n:
         A = multiply(np.eye(n))
         return dense_eigenpairs((A + A.T) / 2, k)
-    found = lanczos(multiply, n, k, tol, Plan(width, capacity, _MAX_RESTARTS), start)
+    found = lanczos(multiply, n, k, tol, Plan(width, capacity, _MAX_RESTARTS), start, floor)
     if not found.converged:
         message = (
             f"The eigensolver stopped with a residual of {tol * found.excess:.1e} times its "

@@ -52,8 +52,13 @@ class _TestSchedule:
         self.last_step, self.last_digits = step, digits
 
 
-def lanczos(multiply: Multiply, n: int, k: int, tol: float, plan: Plan, start: Any = None) -> Pairs:
-    """It stops when each residual is below ``tol`` times its eigenvalue, or is lost in rounding."""
+def lanczos(
+    multiply: Multiply, n: int, k: int, tol: float, plan: Plan, start: Any = None, floor: float = 0
+) -> Pairs:
+    """It stops when each residual is below ``tol`` times its eigenvalue, or is lost in rounding.
+
+    Eigenvalues below ``floor`` times the largest are left rough, for the caller to find again.
+    """
     width, capacity, restarts, _ = plan
     random = np.random.default_rng(0)
     basis, projected = np.empty((capacity + width, n)), np.zeros((capacity, capacity))
@@ -86,6 +91,8 @@ def lanczos(multiply: Multiply, n: int, k: int, tol: float, plan: Plan, start: A
             own = projected[block, block]
             rounding = max(0.05 * np.sqrt(n) * abs(own - own.T).max(), 1e-15 * scale, 1e-100)
             allowed = np.maximum(tol * abs(values[:k]), rounding)
+            if floor:
+                allowed[values[:k] < floor * values[0]] = scale
             excess = np.max(residuals / allowed)
             if excess <= 1 or (full and not restarts):
                 break
@@ -107,12 +114,14 @@ def _orthonormal(rows: np.ndarray, basis: np.ndarray, random: np.random.Generato
         gram = rows @ rows.T
         if attempt and abs(excess := gram - np.eye(len(rows))).max() < 1e-8:
             return rows - (excess / 2) @ rows  # gram^-1/2, to within rounding
-        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        # Rounding stays in the columns that vary. What is still short after two tries is no more.
+        late = attempt > 1
+        lengths = np.ones(len(rows)) if late else np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         values, turn = np.linalg.eigh(gram / (lengths * lengths[:, None]))
         rows = (turn / lengths[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ rows
         if attempt and values[0] > 0.25 and lengths.min() > 0.5:
             break
-        empty = values < 1e-15
+        empty = values < (1e-6 if late else 1e-15)
         if attempt and empty.any():  # the space is exhausted here, so go on in new directions
             rows[empty] = random.standard_normal((empty.sum(), rows.shape[1]))
     return rows

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastfs._core.limits import SquaresOverflow, fits_in_memory
 from fastfs._core.threads import Workers, serial_blas
+from fastfs._engines.axes_route import share_left
 from fastfs._engines.centred import Centred
 from fastfs._engines.moments import Moments, moments
 
@@ -54,6 +55,8 @@ def rough_moments(
 def _is_weak(axis: int, sample: np.ndarray) -> bool:
     """A guess from the spectrum of a few columns. A wrong one costs only time."""
     p = sample.shape[1]
+    if share_left(sample, min(axis, p // 2)) < _LEAST_LEFT:
+        return True
     cells = sample[:, np.linspace(0, p - 1, _SAMPLE_COLUMNS).astype(np.intp)]
     cells -= cells.mean(axis=0)
     values = np.linalg.eigvalsh(cells.T @ cells)

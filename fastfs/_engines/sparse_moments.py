@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from fastfs._core.arrays import Totals
 from fastfs._core.limits import SquaresOverflow, require_memory
@@ -46,7 +47,14 @@ def sparse_variances(X: Any, codes: np.ndarray, n_classes: int, weights: Any) ->
 
 
 def sparse_products(
-    X: Any, kind: str, codes: np.ndarray, n_classes: int, weights: Any, extra: Any, workers: Workers
+    X: Any,
+    kind: str,
+    codes: np.ndarray,
+    n_classes: int,
+    weights: Any,
+    extra: Any,
+    workers: Workers,
+    moved: bool = False,
 ) -> Sums | None:
     """For CSR. None where dense blocks are quicker, or are needed to keep the digits."""
     n, p = X.shape[0], X.shape[1] + bool(len(extra))
@@ -71,9 +79,12 @@ def sparse_products(
         squares = halves + halves.mT
         raw = squares.diagonal(0, 1, 2).copy()
         squares -= outer_products(kind, means * np.sqrt(class_weights)[:, None])
-        if (
-            not (raw <= (1 + _MOST_CANCELLED) * squares.diagonal(0, 1, 2)).all()
-            or np.isinf(raw).any()
-        ):
-            return None
+        lost = ~(raw <= (1 + _MOST_CANCELLED) * squares.diagonal(0, 1, 2)).all(axis=0)
+    if not np.isfinite(raw).all() or (lost.any() and (moved or lost[X.shape[1] :].any())):
+        return None
+    if lost.any():  # such columns are all but full within a class, so moving them fills few cells
+        origins = means * lost
+        X = X - sparse.csr_array(origins[:, : X.shape[1]])[codes]
+        found = sparse_products(X, kind, codes, n_classes, weights, extra, workers, moved=True)
+        return found and (found[0], found[1] + origins, found[2])
     return class_weights, means, squares[0] if kind == "pooled" else squares

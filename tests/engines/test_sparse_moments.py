@@ -39,6 +39,17 @@ def test_a_full_column_far_from_zero_keeps_its_digits(rng):
     assert not found[9].any()
 
 
+@pytest.mark.parametrize("kind", ["pooled", "per_class"])
+def test_full_columns_need_no_dense_blocks(kind, rng):
+    X, codes = rng.random((3000, 80)) * (rng.random((3000, 80)) < 0.02), np.arange(3000) % 3
+    X[:, 5], X[:, 9], X[:, 20] = rng.integers(1990, 2020, 3000), 1, 1e6 * codes + rng.random(3000)
+    X[7, 5], y = 0, rng.normal(size=3000)
+    found = sparse_products(sparse.csr_array(X), kind, codes, 3, None, y, Workers(2))
+    expected = moments(X, kind, Workers(), codes, extra=y)
+    assert_allclose(found[1], expected.means, atol=1e-11)
+    assert_allclose(found[2], expected.squares, rtol=1e-9, atol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("cell", "cause"), [(np.nan, "missing"), (np.inf, "inf"), (1e200, "large")]
 )
