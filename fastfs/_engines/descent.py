@@ -67,6 +67,7 @@ class Loss(ABC):
     swept_step = 0.6  # the ratio of alphas in a crowd, while sweeping
     dear_digits = False  # a loose solve costs much less than an exact one
     least_growth = 64  # coordinates that may join the working set at once
+    loudness = 0.0  # the most that a column of the working set can pull, over its penalty weight
     most_share = 1.0  # with more of the coordinates in play, the working set takes them all
 
     def __init__(
@@ -103,6 +104,10 @@ class Loss(ABC):
         if self.fit_intercept:  # so that the means' rounding adds nothing
             probes -= (probes * self.weights).sum(axis=1, keepdims=True)
         return self.correlate(probes * self.weights)
+
+    def note_loudness(self, variances: np.ndarray, penalties: np.ndarray) -> None:
+        reach = np.sqrt(variances) / (penalties[0] + penalties[1] + 1e-100)
+        self.loudness = float(reach.max(initial=0)) * self.scale**0.5
 
     def sweeps_all(self, m: int, n_alphas: int) -> bool:
         """Whether so many solves on all m coordinates cost less than growing working sets."""

@@ -54,7 +54,7 @@ class SquaredByRows(Squared):
     def Z(self) -> Centred:  # type: ignore[override]
         return Centred(self.X, self.means[None], self.workers)
 
-    def _variances_at(self, coordinates: np.ndarray) -> np.ndarray:
+    def variances_at(self, coordinates: np.ndarray) -> np.ndarray:
         rows: Any = self._gram_rows(coordinates)
         return rows[np.arange(len(coordinates)), coordinates]
 

@@ -88,6 +88,7 @@ class Logistic(Loss):
             self.loss = DenseLogLoss(*rows, columns, slots, bounds)
         one_sided = (owners < p) & positive
         penalties = np.concatenate([penalties, np.zeros((2, len(ids) - m))], axis=1)
+        self.note_loudness(bounds[:m], penalties[:, :m])
         self.models.working = WorkingSet(
             ids, columns, slots, classes, one_sided, penalties, joining, bounds
         )

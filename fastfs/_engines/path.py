@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastfs._core.threads import serial_blas
+from fastfs._engines.active_set import Mender
 from fastfs._engines.column_copies import have_ties, later_copies
 from fastfs._engines.descent import Loss, Penalty, Solution
 
@@ -146,7 +147,8 @@ class Path:
 
     def follow(self, alphas: Any, to_the_end: bool = True) -> Iterator[Solution]:
         with self._serial_blas():
-            yield from self._follow(alphas, to_the_end)
+            mend = Mender(self.loss, self.penalty, self.weights)
+            yield from map(mend, self._follow(alphas, to_the_end))
 
     def solve_at(self, alpha: float) -> Solution:
         return list(self.follow([alpha]))[0]  # noqa: RUF015 (the generator must run to its end)

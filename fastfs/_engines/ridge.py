@@ -17,41 +17,63 @@ _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next step would be noise
 _WEAKEST = 3e-5  # of the correlations' eigenvalues that a rough matrix can show
 _MOST_INFLATION = 1e9  # of rounding, by columns that depend on one another or lie far from zero
+_BLURRED, _SINGULAR = 1e-6, 1e-11  # pivots that call for refining, and for an SVD
 _UNLIKE = 1e4  # times the median variance
+
+Solve = Callable[[np.ndarray], np.ndarray]
 
 
 def solve_directly(loss: Squared, alpha: float) -> np.ndarray:
     """The weights, by a factor of the products along the table's short side."""
     products, roots, _ = (loss.gram, None, 0) if loss.whole else _row_products(loss)
-    if not (solve := _solver(products, alpha)):
-        return _by_svd(loss, np.array([alpha]))[1](0)
-    if roots is None:
-        return solve(loss.c)
-    return loss.correlate((roots * solve(roots * loss.y))[None])[0]
+    solve, least = _solver(products, alpha)
+    if least > _SINGULAR:
+        if roots is not None:
+            return loss.correlate((roots * solve(roots * loss.y))[None])[0]
+        if least > _BLURRED or loss.table.is_lazy:
+            return solve(loss.c)
+        if (w := _refined(loss, alpha, solve, 1e-15 / least)) is not None:
+            return w
+    return _by_svd(loss, np.array([alpha]))[1](0)
+
+
+def _refined(loss: Squared, alpha: float, solve: Solve, settled: float) -> np.ndarray | None:
+    """Step until a step is this share of the weights. None if steps shrink too slowly."""
+    w, spreads, last_size = solve(loss.c), np.sqrt(loss.variances + alpha), np.inf
+    while True:
+        step = -solve(_gradient(loss, alpha, w))
+        w += step
+        size, whole = abs(step * spreads).max(), abs(w * spreads).max()
+        if size <= settled * whole:
+            return w
+        if not size < 0.03 * min(last_size, whole):
+            return None
+        last_size = size
+
+
+def _gradient(loss: Squared, alpha: float, w: np.ndarray) -> np.ndarray:
+    """From X itself, which has the digits that its products lost."""
+    if loss.table.is_sparse:
+        residuals = loss.Z.times(w[:, None])[:, 0] - loss.y
+        gradient = loss.correlate((loss.weights * residuals)[None])[0] + alpha * w
+    else:
+        gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
+    gradient[loss.flat] = 0  # a large constant leaves rounding behind
+    return gradient
 
 
 def solve_by_refining(loss: Squared, alpha: float) -> np.ndarray | None:
     """The same where the Gram matrix is rough, and so only guides. None if it guides too poorly."""
-    if not (solve := _solver(loss.gram, alpha)):
+    solve, least = _solver(loss.gram, alpha)
+    if least <= _SINGULAR:
         return None
     with serial_blas():
         # Rounding can pass a null direction off as a weak one, and no gradient would show it.
-        spreads, last_size = np.sqrt(loss.variances + alpha), np.inf
+        spreads = np.sqrt(loss.variances + alpha)
         once = spreads * solve(spreads * np.random.default_rng(0).standard_normal(len(spreads)))
         if np.linalg.norm(once) < _WEAKEST * np.linalg.norm(spreads * solve(spreads * once)):
             return None
-        w = solve(loss.c)
-        while True:
-            gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
-            gradient[loss.flat] = 0  # a large constant leaves rounding behind
-            step = -solve(gradient)
-            w += step
-            size, whole = abs(step * spreads).max(), abs(w * spreads).max()
-            if size <= _SETTLED[loss.table.float_dtype] * whole:
-                return w
-            if not size < 0.03 * min(last_size, whole):
-                return None
-            last_size = size
+        return _refined(loss, alpha, solve, _SETTLED[loss.table.float_dtype])
 
 
 def leave_one_out(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -88,13 +110,13 @@ def _inverse_of(factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return root, np.einsum("ij,ij->j", root, root)
 
 
-def _solver(A: np.ndarray, alpha: float) -> Callable[[np.ndarray], np.ndarray] | None:
-    """From b to (A + alpha I)^-1 b. None if that is too near singular."""
+def _solver(A: np.ndarray, alpha: float) -> tuple[Solve, float]:
+    """From b to (A + alpha I)^-1 b, and the least share of A's diagonal that its pivots keep."""
     with threads_to_factorise(len(A)):
         factor, failed = _factor(A, alpha)
-    if failed or (factor.diagonal() ** 2 <= 1e-11 * A.diagonal()).any():
-        return None
-    return lambda b: linalg.lapack.dpotrs(factor, b, lower=True)[0]
+    pivots = factor.diagonal() ** 2
+    least = 0 if failed else 1 / (A.diagonal() / pivots).max(initial=1)
+    return lambda b: linalg.lapack.dpotrs(factor, b, lower=True)[0], least
 
 
 def _inverse_parts(A: np.ndarray, b: np.ndarray, alphas: np.ndarray) -> tuple[np.ndarray, ...]:

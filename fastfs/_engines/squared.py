@@ -125,10 +125,10 @@ class Squared(Loss):
 
     def is_hopeless(self, start: Solution) -> bool:
         """Rounding on the way back from so far off would stay in the gradient. Needs no focus."""
-        reach = abs(start.values) * np.sqrt(self._variances_at(start.coordinates))
+        reach = abs(start.values) * np.sqrt(self.variances_at(start.coordinates))
         return not reach.max(initial=0) <= _FAR_OFF * np.sqrt(self.scale)
 
-    def _variances_at(self, coordinates: np.ndarray) -> np.ndarray:
+    def variances_at(self, coordinates: np.ndarray) -> np.ndarray:
         return self.variances[coordinates]
 
     def _whole_fits(self) -> bool:
@@ -183,6 +183,7 @@ class Squared(Loss):
             self.left = self.means[coordinates] - taken  # what comes off implicitly
             self.quadratic = self._on_columns(self.columns, terms)
         self.quadratic.solver.start_from(start.on(coordinates))
+        self.note_loudness(self.variances[coordinates] if rows is None else H.diagonal(), penalties)
 
     def _on_columns(self, columns: Columns, terms: Terms) -> Quadratic:
         curvature, m, n = self.variances[self.coordinates], len(terms.c), len(self.y)

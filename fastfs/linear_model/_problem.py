@@ -118,7 +118,15 @@ class Problem:
 
 def warn_unless_converged(solutions: list[Solution], gap_wanted: float) -> None:
     worst = max(solutions, key=lambda solution: solution.gap)
-    if not worst.gap <= gap_wanted:
+    if worst.gap == np.inf:
+        warn(
+            f"At alpha={worst.alpha:.3g} the weights may be far from the best: some columns agree "
+            "in so many leading digits that rounding hides the rest. Remove any row of sentinels, "
+            "or replace one of two such columns by their difference.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    elif not worst.gap <= gap_wanted:
         warn(
             f"The solver stopped after {worst.n_iter} iterations at alpha={worst.alpha:.3g}, with "
             f"a duality gap of {worst.gap:.3g} where {gap_wanted:.3g} was asked for. Raise "
