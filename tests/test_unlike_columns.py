@@ -153,6 +153,29 @@ def test_ridge_gives_a_large_constant_no_weight(form, cls, shape, rng):
     assert model.intercept_ == pytest.approx(cls().fit(X[:, 1:], y).intercept_, abs=1e-7)
 
 
+@each_form
+@pytest.mark.parametrize("shape", [(20, 50), (60, 20)])
+@pytest.mark.parametrize("alphas", [[10, 0.1], [100, 30, 10, 3, 1, 0.1]])
+@pytest.mark.parametrize("large", ["a column", "two columns", "copies", "a lone cell"])
+def test_leave_one_out_under_large_cells_equals_refitting(form, shape, alphas, large, rng):
+    (X, y), (n, p) = thin_table(rng, *shape, 0.3), shape
+    units = np.where(np.arange(p) < 1 + (large in ("two columns", "copies")), 1e8, 1)
+    X[:, 1] = X[:, 0] if large == "copies" else rng.normal(size=n)
+    X[1:, 0] *= large != "a lone cell"
+
+    def miss(row, alpha):
+        A, b = np.delete(X, row, 0), np.delete(y, row)
+        stacked = np.vstack([A - A.mean(axis=0), np.diag(np.sqrt(alpha) / units)])
+        w = np.linalg.lstsq(stacked, np.r_[b - b.mean(), 0 * units])[0]
+        return y[row] - b.mean() - (X[row] - A.mean(axis=0)) @ w
+
+    model = fastfs.RidgeCV(alphas).fit(form(X * units), y)
+    expected = [np.mean([miss(row, alpha) ** 2 for row in range(n)]) for alpha in alphas]
+    assert_allclose(model.mse_path_, expected, rtol=1e-5)
+    plain = fastfs.Ridge(model.alpha_).fit(X * units, y)
+    assert_close(model.predict(X * units), plain.predict(X * units), 1e-5)
+
+
 @pytest.mark.parametrize("copies", [0, 3])
 def test_leave_one_out_at_alpha_zero_equals_refitting(copies, rng):
     X, y = rng.normal(size=(20, 50)), rng.normal(size=20)

@@ -10,6 +10,7 @@ from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._engines import ridge
+from fastfs._engines.leave_one_out import leave_one_out
 from fastfs._engines.moments import Moments
 from fastfs._engines.rough_moments import rough_moments
 from fastfs._engines.squared import Squared
@@ -152,7 +153,7 @@ class RidgeCV(_Ridge):
         alphas = read_alphas(self.alphas)
         y = self._read_target(y, table.shape[0]).values
         loss, total = self._prepare(table, y, read_weights(sample_weight, len(y)), True)
-        errors, weights_at = ridge.leave_one_out(loss, alphas / total)
+        errors, weights_at = leave_one_out(loss, alphas / total)
         best = int(np.nanargmin(errors))
         self.alphas_, self.mse_path_ = alphas, errors
         self.alpha_, self.best_score_ = float(alphas[best]), -float(errors[best])

@@ -21,7 +21,7 @@ from fastfs import (
     RidgeCV,
     lasso_path,
 )
-from fastfs._engines import ridge
+from fastfs._engines import leave_one_out
 from fastfs.linear_model._validation import choose_alpha
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -339,7 +339,7 @@ def test_leave_one_out_on_columns_of_any_units(alphas, form, rng, monkeypatch):
         ]
         for alpha in alphas
     ]
-    monkeypatch.setattr(ridge, "_by_svd", lambda *_: pytest.fail("It took an SVD."))
+    monkeypatch.setattr(leave_one_out, "_by_svd", lambda *_: pytest.fail("It took an SVD."))
     model = RidgeCV(alphas).fit(form(plain * units), y, weights)
     assert_allclose(model.mse_path_, np.average(errors, axis=1, weights=weights), rtol=1e-8)
     assert_allclose(model.coef_ * units, solve(model.alpha_, weights)[:9], rtol=1e-7)
