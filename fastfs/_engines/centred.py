@@ -49,7 +49,7 @@ class Centred:
     workers: Workers
     codes: np.ndarray | None = None
     scale: np.ndarray | None = None
-    mild: bool = False  # the one centre is small beside the spread, and can come off afterwards
+    mild: bool = False  # the centres are small beside the spread, and can come off afterwards
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -78,7 +78,12 @@ class Centred:
             raise refuse_collecting("With this many columns, this method")
         cells = cells.toarray() if sparse.issparse(cells) else cells
         centres = self.centres[:, columns]
-        centres = centres[0] if self.codes is None else centres[self.codes[rows]]
+        if self.codes is None:
+            centres = centres[0]
+        elif cells.strides[0] < cells.strides[1]:  # arrays of unlike orders subtract slowly
+            centres = np.ascontiguousarray(centres.T).take(self.codes[rows], axis=1).T
+        else:
+            centres = centres[self.codes[rows]]
         if cells.dtype != dtype == np.float64:  # NumPy converts slowly while it subtracts
             out = np.array(cells, dtype)
             out -= centres
@@ -153,17 +158,20 @@ class Centred:
             if self.codes is None:
                 out = self.by_column.times(U, self.workers, np.ones(n) @ U, self.centres[0])
             else:
-                shape = len(self.centres), n
-                members = sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), shape)
-                out = self.by_column.times(U, self.workers) - self.centres.T @ (members @ U)
+                out = self.by_column.times(U, self.workers) - self._centres_times(U)
             return out if self.scale is None else out * self.scale[:, None]
         if self.X.size <= _CACHED_CELLS:
             return (U.T @ self._whole).T
-        raw = self.mild and self.X.dtype == np.float64
+        simple = self.codes is None and self.scale is None
+        if self.mild and not simple and self.X.flags.f_contiguous:
+            plain = Centred(self.X, np.zeros((1, p)), self.workers, mild=True)
+            out = plain.transposed_times(U) - self._centres_times(U)
+            return out if self.scale is None else out * self.scale[:, None]
+        raw = self.mild and simple and self.X.dtype == np.float64
         if not raw and self.X.flags.c_contiguous and U.shape[1] <= 16 and p >= min(n, 32):
             out = combine_rows(self.X, self.centres, self.codes, U, self.workers)
             return out if self.scale is None else out * self.scale[:, None]
-        if self.mild and not raw and has_long_rows(self.X.T, U.shape[1]):
+        if self.mild and simple and not raw and has_long_rows(self.X.T, U.shape[1]):
             out = dot_rows(self.X.T, np.zeros(n), U, float, self.workers)
             return out - self.centres.T * U.sum(axis=0)
         if (
@@ -194,6 +202,15 @@ class Centred:
         ]
         self.workers.run(multiply, tasks, self._cost(U.shape[1]), fold=fold, blas=len(tasks) > 1)
         return (out - np.outer(U.sum(axis=0), self.centres) if raw else out).T
+
+    def _centres_times(self, U: np.ndarray) -> np.ndarray:
+        """centres[codes].T @ U."""
+        if self.codes is None:
+            return np.outer(self.centres, U.sum(axis=0))
+        n, shape = len(U), (len(self.centres), len(U))
+        return self.centres.T @ (
+            sparse.csc_array((np.ones(n), self.codes, np.arange(n + 1)), shape) @ U
+        )
 
     def through_rows(self, V: np.ndarray) -> np.ndarray:
         return self.transposed_times(self.times(V))

@@ -42,7 +42,11 @@ class Covariances:
         per_class: bool,
         workers: Workers,
     ) -> None:
-        self.Z = Centred(X, found.means, workers, codes, scale)
+        mild = (
+            not whole_is_cheap(X)
+            and ((found.means * scale) ** 2 <= 1e4 * found.variances * scale**2).all()
+        )
+        self.Z = Centred(X, found.means, workers, codes, scale, mild)
         self.scale, self.per_class = scale, per_class
         self.likely: np.ndarray = np.empty(0, np.intp)  # the columns likeliest to be wanted next
         self._cache: dict[int, np.ndarray] = {}

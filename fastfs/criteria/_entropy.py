@@ -1,7 +1,7 @@
 """Criteria that measure how much a subset lowers the uncertainty about the class."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -12,12 +12,15 @@ from scipy import special
 from fastfs._core.params import integer
 from fastfs._core.table import Table
 from fastfs._engines.columns import profile_columns
+from fastfs._engines.neighbours import Index
 from fastfs._engines.pair_space import range_space
 from fastfs._engines.pair_tiles import nearest_by_group
 from fastfs._engines.subset_factor import Groups
 from fastfs.criteria._cells import Cells
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Criterion, Evaluator
+
+_TREE_ROWS = 2000  # times 1.8 for each column: with more, a KD-tree beats all the pairs
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Shannon(_Entropy):
     """H(y) minus the mean of -sum P(c | x) log2 P(c | x): the information about y, in bits.
 
     Nominal columns give the posteriors by cell counts, and then it is monotone. A subset with a
-    numeric column takes them from each row's neighbours on range-scaled columns, in O(n^2) time,
+    numeric column takes them from each row's neighbours on range-scaled columns, in at most O(n^2),
     corrected so that noise gives about 0. Missing values are a level of their own.
 
     Parameters
@@ -106,6 +109,16 @@ class _Uncertainty(Evaluator):
             column + self.jitter * gaps[gaps > 0].min() if gaps.any() and not gaps.all() else column
         )
 
+    def _neighbours(self, space: Any) -> Iterator[np.ndarray]:
+        """Each row's nearest others, for a batch of rows at a time."""
+        (n, p), workers = space.values.shape, self.data.workers
+        if p and not space.codes and n > _TREE_ROWS * 1.8 ** min(p, 60):
+            scaled = space.values * space.scale - space.low * space.scale
+            yield Index(scaled, workers, measure=False).among_themselves(self.k)[0]
+            return
+        for targets, rows, _ in nearest_by_group(space, np.zeros(n, np.intp), self.k, workers):
+            yield rows[0, : len(targets), : self.k]
+
     def _from_neighbours(self, columns: np.ndarray) -> float:
         distinct = {self._prepared(j).tobytes(): j for j in columns}.values()  # a copy adds nothing
         nominal = self.nominal[list(distinct)]
@@ -121,11 +134,8 @@ class _Uncertainty(Evaluator):
         )
         space = range_space(profile_columns(table, workers), workers, squared=True)
         entropy, n_classes = 0.0, classes.max() + 1
-        for targets, rows, _ in nearest_by_group(space, np.zeros_like(classes), self.k, workers):
-            places = (
-                np.arange(len(targets))[:, None] * n_classes
-                + classes[rows[0, : len(targets), : self.k]]
-            )
+        for rows in self._neighbours(space):
+            places = np.arange(len(rows))[:, None] * n_classes + classes[rows]
             entropy += np.bincount(np.bincount(places.ravel()), minlength=self.k + 1) @ self.term(
                 np.arange(self.k + 1) / self.k
             )

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import integrate, sparse, stats
 from sklearn.feature_selection import SelectKBest, f_classif
 
+import fastfs
 from fastfs import SubsetSelector, criteria, fisher_score, information_gain, separability
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
@@ -299,3 +300,30 @@ def test_scores_hold_when_the_whole_covariance_is_computed_midway(criterion):
         ):
             assert_allclose(ask(by_parts), ask(whole), rtol=1e-9)
     assert source.whole is not None
+
+
+@pytest.mark.parametrize("p", [1, 3])
+def test_entropy_by_a_tree_equals_that_by_all_pairs(p, rng, monkeypatch):
+    X = rng.normal(size=(2500, p)) * [1e-3, 5, 1e6][:p] + 100
+    y = X[:, 0] + 1e-3 * rng.normal(size=2500) > 100
+    X[rng.random(X.shape) < 0.02] = np.nan
+    expected = fastfs.separability(X, y, "shannon")
+    monkeypatch.setattr("fastfs.criteria._entropy._TREE_ROWS", 0)
+    assert fastfs.separability(X, y, "shannon") == pytest.approx(expected, rel=1e-12)
+    assert expected > 0.1
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int16])
+@pytest.mark.parametrize("offset", [0, 30_000])
+@pytest.mark.parametrize("criterion", ["fisher", "r2", "bhattacharyya"])
+def test_a_search_of_many_columns_is_alike_in_either_order(dtype, offset, criterion, rng):
+    y = np.arange(400) % 3
+    X = (20 * rng.normal(size=(400, 900)) + np.outer(y, rng.normal(0, 4, 900)) + offset).astype(
+        dtype
+    )
+    X[:, 7] = 1234
+    selector = fastfs.SubsetSelector(criterion=criterion, n_features_to_select=5)
+    expected = selector.fit(X, y).subset_, selector.score_
+    selector.fit(np.asfortranarray(X), y)
+    assert list(selector.subset_) == list(expected[0])
+    assert selector.score_ == pytest.approx(expected[1], rel=1e-10)
