@@ -143,6 +143,18 @@ def test_ridge_fits_the_small_columns_too(form, shape, n_large, unit, rng):
 
 
 @each_form
+@pytest.mark.parametrize("spread", [1, 1e3, 1e6])
+@pytest.mark.parametrize("shape", [(24, 40), (150, 400), (301, 900)])
+def test_wide_ridge_takes_a_column_of_times(form, spread, shape, rng):
+    X, y = thin_table(rng, *shape)
+    units = np.where(np.arange(shape[1]) == 0, spread, 1)
+    stacked = np.vstack([X - X.mean(axis=0), np.diag(1 / units)])
+    expected = np.linalg.lstsq(stacked, np.r_[y - y.mean(), 0 * units])[0]
+    X = X * units + 1.7e9 * (np.arange(shape[1]) == 0)
+    assert_close(fastfs.Ridge().fit(form(X), y).coef_ * units, expected, 1e-5)
+
+
+@each_form
 @pytest.mark.parametrize("cls", [fastfs.Ridge, fastfs.RidgeCV])
 @pytest.mark.parametrize("shape", [(50, 300), (301, 900), (900, 301)])
 def test_ridge_gives_a_large_constant_no_weight(form, cls, shape, rng):

@@ -28,6 +28,10 @@ class Cells(NamedTuple):
     categorical: bool = False
 
     @property
+    def n_rows(self) -> int:
+        return len(self.values if self.places is None else self.places)
+
+    @property
     def by_row(self) -> np.ndarray:
         return self.values if self.places is None else self.values.take(self.places)
 

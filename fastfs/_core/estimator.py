@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -91,9 +90,9 @@ class Estimator(BaseEstimator):
         table = read_table(
             X, getattr(self, "discrete_features", "auto"), min_rows, self._takes_chunks
         )
+        if not self._takes_sparse or getattr(self, "_precomputed", False):
+            table = table.dense_if_frame()
         if not self._takes_sparse:
-            if table.is_sparse and table.names is not None:  # a frame, however it is stored
-                table = replace(table, values=table.values.toarray())
             table.require_dense(type(self).__name__)
         if not self._takes_text:
             table.require_numbers()

@@ -42,7 +42,8 @@ def frame_numbers(X: Any) -> tuple[Any, Any] | None:
         ):
             return None
         if nw.Boolean in types:
-            frame = frame.with_columns(nw.selectors.boolean().cast(nw.UInt8))
+            as_flag = nw.UInt8 if len(set(types)) == 1 else nw.Float64  # as in pandas
+            frame = frame.with_columns(nw.selectors.boolean().cast(as_flag))
         return frame.to_numpy(), [kind is nw.Boolean for kind in types]
     dtypes = X.dtypes.tolist()  # a narwhals schema costs more than the fit on wide frames
     distinct = set(dtypes)
@@ -94,24 +95,27 @@ def series_cells(series: Any) -> Cells:
 
 
 def _any_cells(series: nw.Series[Any]) -> Cells:
-    kind, long = series.dtype.base_type(), len(series) > _LEAST_CODED
-    if kind in (nw.Categorical, nw.Enum):
-        native = series.to_native()
-        if not series.implementation.is_polars():  # Arrow would give a null the first label
-            cells = (
-                np.array(series.to_list(), object) if series.null_count() else np.asarray(native)
-            )
-            return Cells(cells, categorical=True)
-        if not long:
-            return Cells(native.to_numpy(), categorical=True)
-        places = compact(native.to_physical().cast(int).fill_null(-1).to_numpy())
-        examples = np.empty(places.max() + 1, np.intp)
-        examples[places] = np.arange(len(places))
-        return Cells(native.gather(examples).to_numpy(), places, categorical=True)
-    if kind is nw.String and long:
-        distinct = series.unique().to_list()
-        codes = series.replace_strict(distinct, range(len(distinct)), return_dtype=nw.Int64)
-        return Cells(np.array(distinct, dtype=object), codes.to_numpy())
-    if kind is nw.Boolean and series.null_count():
-        return Cells(np.array(series.to_list(), dtype=object))
-    return Cells(series.to_numpy())
+    kind, polars = series.dtype.base_type(), series.implementation.is_polars()
+    categorical = kind in (nw.Categorical, nw.Enum)
+    if polars and len(series) > _LEAST_CODED and (categorical or kind is nw.String):
+        return _polars_labels(series, categorical)
+    if (categorical or kind is nw.Boolean) and series.null_count():  # an array would lose them
+        return Cells(np.array(series.to_list(), object), categorical=categorical)
+    if not categorical:
+        return Cells(series.to_numpy())
+    native = series.to_native()
+    return Cells(native.to_numpy() if polars else np.asarray(native), categorical=True)
+
+
+def _polars_labels(series: nw.Series[Any], categorical: bool) -> Cells:
+    native = series.to_native()
+    if categorical:
+        keys = native.to_physical()
+    else:
+        distinct = native.unique()
+        keys = native.replace_strict(distinct, range(len(distinct)))
+    places = compact(keys.cast(int).fill_null(-1).to_numpy())
+    examples = np.empty(places.max() + 1, np.intp)
+    examples[places] = np.arange(len(places))
+    labels = native.gather(examples) if categorical else series[examples]
+    return Cells(labels.to_numpy(), places, categorical)

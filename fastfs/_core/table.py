@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -83,8 +83,13 @@ class Table:
 
     def require_dense(self, owner: str) -> None:
         if self.is_sparse:
-            dense = "X.toarray()" if self.names is None else "X.sparse.to_dense()"
-            raise TypeError(f"{owner} does not take sparse input. Pass {dense} if it fits.")
+            raise TypeError(f"{owner} does not take sparse input. Pass X.toarray() if it fits.")
+
+    def dense_if_frame(self) -> Table:
+        """Where a sparse matrix is refused, a frame is still taken however it stores its cells."""
+        if self.names is None or not self.is_sparse:
+            return self
+        return replace(self, values=self.values.toarray())
 
     def _columns_with(self, test: np.ufunc) -> np.ndarray:
         if not self.is_sparse:

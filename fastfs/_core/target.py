@@ -42,13 +42,11 @@ class Target:
 def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True) -> Target:
     """Read y. ``task="classes"`` is for methods that know no other task."""
     cells = _one_column(y)
-    length, categorical = (
-        len(cells.values if cells.places is None else cells.places),
-        cells.categorical,
-    )
-    if length != n_rows:
+    categorical = cells.categorical
+    if cells.n_rows != n_rows:
         raise ValueError(
-            f"X and y have inconsistent numbers of samples: X has {n_rows} and y has {length}."
+            "X and y have inconsistent numbers of samples: "
+            f"X has {n_rows} and y has {cells.n_rows}."
         )
     distinct, codes = _distinct(cells, wanted=task != "regression")
     labels = categorical or distinct.dtype.kind in "OUSb"

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from fastfs._core.chunks import is_lazy
 from fastfs._core.limits import fits_in_memory
@@ -16,21 +16,22 @@ from fastfs._engines.descent import Loss, Penalty, Solution
 from fastfs._engines.squared import Squared
 
 _MOST_CANCELLED = 3e4  # spreads of y, in the terms of a fit; squared, more would cost the tolerance
+_SURELY_LOST = 1e6
 _LOUD = 1e9  # times its penalty, above which the duality gap trusts a column's curvature
 _ALIKE, _EQUAL = 1e-5, 1e-13  # of their spreads, by which columns differ
-_SAMPLED, _NARROW, _MOST_COLUMNS = 32, 200, 2000
+_SAMPLED, _MOST_COLUMNS = 32, 2000
 
 
 class Mender:
     """Passes a path's solutions on, but for those that rounding may have spoiled.
 
-    One that it cannot solve again gets an infinite gap.
+    One that it can neither trust nor solve again has no certificate, and so an infinite gap.
     """
 
     def __init__(self, loss: Loss, penalty: Penalty, weights: np.ndarray) -> None:
         self.loss, self.penalty, self.weights = loss, penalty, weights[:: loss.n_outputs]
-        self.w: np.ndarray | None = None  # the last mended weights
         self.tried, self.alike = np.empty(0, np.intp), False  # the last suspects, and the verdict
+        self.spent = 0  # on factors, as the squares of their widths
 
     def __call__(self, solution: Solution) -> Solution:
         loss, alpha, ratio = self.loss, solution.alpha, self.penalty.l1_ratio
@@ -38,38 +39,38 @@ class Mender:
             return solution  # its penalty keeps a fit's terms small
         weights = np.where(self.weights < np.inf, self.weights, 0)
         l1, l2 = alpha * ratio * weights, alpha * (1 - ratio) * weights
-        if self.w is None and not self._is_doubtful(solution, l1, l2):
+        converged = solution.gap <= self.penalty.tol * loss.scale
+        if not self._is_doubtful(solution, converged, l1, l2):
             return solution
-        w, self.w = np.zeros(len(l1)) if self.w is None else self.w, None
-        if (
-            isinstance(loss, Squared)
-            and not is_lazy(loss.X)
-            and (count := self._solve(loss, w, l1, l2))
-        ):
-            self.w = w
-            return loss.solution(alpha, np.arange(len(w)), w, 0.0, solution.n_iter + count)
-        return solution._replace(gap=np.inf)
+        if isinstance(loss, Squared) and not is_lazy(loss.X):
+            w = solution.on(every := np.arange(len(weights)))
+            if n_rounds := self._solve(loss, w, l1, l2):
+                return loss.solution(alpha, every, w, 0.0, solution.n_iter + n_rounds)
+        return solution._replace(gap=np.inf) if converged else solution
 
-    def _is_doubtful(self, solution: Solution, l1: np.ndarray, l2: np.ndarray) -> bool:
+    def _is_doubtful(
+        self, solution: Solution, converged: bool, l1: np.ndarray, l2: np.ndarray
+    ) -> bool:
         loss, of_y = self.loss, np.sqrt(self.loss.scale)
         if isinstance(loss, Squared):
             working = loss.coordinates
             spreads = np.sqrt(loss.variances_at(working))
-            if abs(solution.on(working)) @ spreads > _MOST_CANCELLED * of_y:
+            most = _SURELY_LOST if is_lazy(loss.X) else _MOST_CANCELLED
+            if abs(solution.on(working)) @ spreads > most * of_y:
                 return True
-        else:
-            working = (self.weights < np.inf).nonzero()[0]
+        else:  # Newton's steps settle the free columns
+            working = (l1 + l2).nonzero()[0]
             spreads = np.sqrt(loss.variances[working])
         # Or the solver stopped before its terms grew so large.
         suspect = (spreads * of_y >= _LOUD * l1[working]) & (spreads**2 > _LOUD * l2[working])
-        suspect |= isinstance(loss, Squared) and not solution.gap <= self.penalty.tol * loss.scale
+        suspect |= isinstance(loss, Squared) and not converged
         columns = np.sort(working[suspect][(-spreads[suspect]).argsort()[:_SAMPLED]])
         if not (is_lazy(loss.X) or np.array_equal(columns, self.tried)):
             self.tried, self.alike = columns, len(columns) > 1 and _nearly_depend(loss, columns)
         return self.alike
 
-    def _solve(self, loss: Squared, w: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> int | None:
-        """Take all the weights w to the optimum, in place. Returns the rounds, if it got there."""
+    def _solve(self, loss: Squared, w: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> int:
+        """Take all the weights w to the optimum, in place. Returns the rounds, or 0 if it fails."""
         positive = self.penalty.positive
         roots, spreads = np.sqrt(loss.weights), np.sqrt(loss.variances)
         y, signs, before = roots * loss.y, np.sign(w), np.empty(0)
@@ -91,12 +92,13 @@ class Mender:
                 return count
             wanting = wanting[(bar[wanting] / pulls[wanting]).argsort()[: max(len(used) // 2, 8)]]
             before, signs[wanting] = signs.copy(), np.sign(gradient[wanting])
-        return None
+        return 0
 
     def _factors(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Q and R of these columns. On a narrow table, one Q serves them all."""
-        n, p = self.loss.X.shape
-        if p > min(n, _NARROW) or not fits_in_memory(32 * n * p):
+        """Q and R of these columns. Once that has cost as much, one Q serves the whole table."""
+        X, (n, p) = self.loss.X, self.loss.X.shape
+        self.spent += len(used) ** 2
+        if self.spent < p * p or p > n or sparse.issparse(X) or not fits_in_memory(32 * n * p):
             return np.linalg.qr(_weighted(self.loss, used))
         Q, R = self._whole_factors
         return Q, R[:, used]
@@ -109,14 +111,17 @@ class Mender:
 def _nearly_depend(loss: Loss, columns: np.ndarray) -> bool:
     """Whether the columns have a combination that is tiny, yet more than rounding."""
     spreads = np.sqrt(loss.variances[columns])
-    rounding = _EQUAL * (1 + abs(loss.means[columns] / spreads).max())
+    means, n = loss.means[columns], len(loss.weights)
+    few = loss.Z.block(slice(None, None, n // (2 * _SAMPLED) + 1), columns)
+    rounding = _EQUAL * (1 + abs(means / spreads).max())
+    if loss.X.dtype == np.float32:  # that of the usual cell, which a sentinel does not raise
+        rounding += 1e-6 * (np.median(abs(few + means), axis=0) / spreads).max()
 
     def has_tiny(cells: np.ndarray) -> bool:
         singular = np.linalg.svd(cells / spreads, compute_uv=False)
         return bool(((singular > rounding) & (singular < _ALIKE)).any())
 
     # What is tiny in all the rows is tiny in a few.
-    few = loss.Z.block(slice(None, None, len(loss.weights) // (2 * _SAMPLED) + 1), columns)
     return has_tiny(few / np.sqrt(len(few))) and has_tiny(_weighted(loss, columns))
 
 

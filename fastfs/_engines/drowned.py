@@ -126,7 +126,7 @@ def _suffice(products: np.ndarray, shares: np.ndarray, rest: np.ndarray) -> bool
 
 
 def _projected(A: np.ndarray, large: np.ndarray) -> np.ndarray:
-    """A with the large directions taken out: twice, as once leaves their rounding behind."""
+    """A with the large directions taken out of each side: twice, as once leaves rounding."""
     with serial_blas():
         for _ in range(4):
             A = (A - large @ (large.T @ A)).T

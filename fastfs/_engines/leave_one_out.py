@@ -12,7 +12,7 @@ from fastfs._engines.squared import Squared
 
 _MOST_FACTORS = 5  # Cholesky factors that cost less than one eigendecomposition
 _MOST_INFLATION = 1e9  # of rounding, by columns that depend on one another or lie far from zero
-_MOST_APART = 64
+_MOST_APART, _MOST_REFITS = 64, 8
 _DWARFING = 1e4  # times the variance of all the other columns
 
 
@@ -113,7 +113,7 @@ def _errors_by_columns(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, A
 
 def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any] | None:
     """A few columns in large units would drown the rest. They join by Woodbury's identity."""
-    Z, apart = loss.Z, _dwarfing(loss, alphas[-1])
+    Z, apart = loss.Z, dwarfing(loss, alphas[-1])
     if n_apart := np.count_nonzero(apart):
         Z = replace(Z, X=Z.raw_columns(~apart), centres=Z.centres[:, ~apart])
     products, roots, large = weighted_row_products(loss, Z)
@@ -146,9 +146,11 @@ def _errors_by_rows(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]
     return ((duals / diagonals) ** 2).sum(axis=1), weights_at
 
 
-def _dwarfing(loss: Squared, least: float) -> np.ndarray:
+def dwarfing(loss: Squared, least: float) -> np.ndarray:
     """Which few columns have far more variance than all the others together, if that matters."""
-    variances, most = loss.variances, min(len(loss.y) // 4, _MOST_APART)
+    # A sparse column's mean comes off after its products, and costs digits as its spread does.
+    variances = loss.variances + loss.table.is_sparse * (loss.variances > 0) * loss.means**2
+    most = min(len(loss.y) // 4, _MOST_APART)
     if _is_reliable(variances, 1e-2 * least):
         return np.zeros(len(variances), bool)
     return variances > _DWARFING * np.sort(variances)[: len(variances) - most].sum()
@@ -167,7 +169,8 @@ def _by_svd(loss: Squared, alphas: np.ndarray) -> tuple[np.ndarray, Any]:
     residuals[shared] = (alphas * residuals + (roots * fit.y)[:, None] - U @ fit.along)[shared]
     unexplained[shared] = (alphas * unexplained + outside[:, None])[shared]
     misses = residuals / np.maximum(unexplained, 1e-300)
-    for row in lone.nonzero()[0]:
+    rows = lone.nonzero()[0]
+    for row in rows[abs(misses[rows, 0]).argsort()[:_MOST_REFITS]]:
         others = SvdFit(loss, loss.weights * (np.arange(len(roots)) != row), alphas)
         misses[row] = roots[row] * (others.y[row] - others.coefs @ others.cells[row])
     return (misses[roots > 0] ** 2).sum(axis=0), fit.coefs.__getitem__

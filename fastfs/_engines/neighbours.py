@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import row_major
 from fastfs._engines.long_rows import are_few_and_long, least_in_rows, squares_between
-from fastfs._engines.pair_space import DenseSpace, SparseSpace, euclidean_space
+from fastfs._engines.pair_space import DenseSpace, euclidean_space, has_whole_distances, sparse_unit
 from fastfs._engines.pair_tiles import nearest_reference, search_nearest
 from fastfs._kernels.graphs import sort_by_distance
 
@@ -103,9 +103,7 @@ class Index:
             return self._search(space.pack(np.arange(m), self.workers), right, np.full(m, -1), k)
         # Sparse diffs are capped at one unit, so the unit must cover the queries too.
         Q = sparse.csr_array(Q, dtype=np.float64)
-        alone, unit = euclidean_space(Q, self.workers)
-        exact = isinstance(alone, SparseSpace) and alone.exact and self.space.exact
-        unit = max(self.unit, unit)
+        unit, exact = max(self.unit, sparse_unit(Q)), self.space.exact and has_whole_distances(Q)
         if unit > self.unit:
             right = replace(self.space, values=self.space.values * (self.unit / unit)).pack(
                 right.ids, self.workers

@@ -177,7 +177,11 @@ def _sparse_pair_cost(X: Any) -> float:
     return 2 + 0.2 * X.nnz / X.shape[0]
 
 
-def _has_whole_distances(X: Any) -> bool:
+def sparse_unit(X: Any) -> float:
+    return 2.0 ** (np.frexp(abs(X.data).max(initial=0))[1] + 1)
+
+
+def has_whole_distances(X: Any) -> bool:
     """Whether those between CSR rows, squared or not, are whole numbers that fit float32."""
     largest = min(abs(X.data).max(initial=0), 1 / _EPS)
     small = 4 * largest**2 * np.diff(X.indptr).max() < 1 / _EPS
@@ -255,7 +259,7 @@ def range_space(profile: Profile, workers: Workers, squared: bool = False) -> Sp
         X = X.copy()
         X.data = np.where(varies[X.indices], X.data * (scale + profile.nominal)[X.indices], 0)
         X.eliminate_zeros()
-        return SparseSpace(X, squared, max(int(varies.sum()), 1), exact=_has_whole_distances(X))
+        return SparseSpace(X, squared, max(int(varies.sum()), 1), exact=has_whole_distances(X))
 
     gapped = np.logical_and(varies, profile.n_missing)
     gaps = None
@@ -283,8 +287,7 @@ def euclidean_space(X: Any, workers: Workers) -> tuple[Space, float]:
     p = X.shape[1]
     if sparse.issparse(X):
         X = X.tocsr().astype(np.float64)
-        unit = 2.0 ** (np.frexp(abs(X.data).max(initial=0))[1] + 1)
-        exact = _has_whole_distances(X)
+        unit, exact = sparse_unit(X), has_whole_distances(X)
         X.data /= unit
         return SparseSpace(X, True, p, euclidean=True, exact=exact), unit
     X = row_major(X, workers, np.result_type(X.dtype, np.float32))

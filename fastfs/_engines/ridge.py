@@ -109,25 +109,20 @@ class SvdFit:
             "Ridge on columns this unlike",
             "Standardise them, or raise alpha.",
         )
-        self.roots, cells = (
-            np.sqrt(weights),
-            replace(loss.Z, centres=0 * loss.Z.centres).columns(slice(None)),
-        )
-        self.y = loss.y
-        if (
-            loss.fit_intercept
-        ):  # about a row first, or the means' rounding would pass for a direction
-            cells -= cells[weights.argmax()].copy()
+        self.roots, self.y = np.sqrt(weights), loss.y
+        self.cells = cells = replace(loss.Z, centres=0 * loss.Z.centres).columns(slice(None))
+        if loss.fit_intercept:
+            cells -= cells[
+                weights.argmax()
+            ].copy()  # the means' rounding would pass for a direction
             cells -= weights @ cells / weights.sum()
             self.y = loss.y - weights @ loss.y / weights.sum()
         U, singular, Vt = np.linalg.svd(cells * self.roots[:, None], full_matrices=False)
         real = singular > 1e-14 * singular[0]
         self.U, singular = U[:, real], singular[real, None]
-        self.along, self.inverses = (
-            (self.roots * self.y @ self.U)[:, None],
-            1 / (singular**2 + alphas),
-        )
-        self.coefs, self.cells = (self.along * singular * self.inverses).T @ Vt[real], cells
+        self.along = (self.roots * self.y @ self.U)[:, None]
+        self.inverses = 1 / (singular**2 + alphas)
+        self.coefs = (self.along * singular * self.inverses).T @ Vt[real]
 
 
 def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndarray, bool]:

@@ -1,5 +1,6 @@
 """Compiled cross-validation, taken when it reproduces the user's estimator exactly."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -114,6 +115,8 @@ def compile_wrapper(
 ) -> Evaluator | None:
     steps = [step for _, step in estimator.steps] if type(estimator) is Pipeline else [estimator]
     table, n_classes = data.table, data.target.n_classes
+    if math.prod(table.shape) * len(data.folds) <= _MOST_FOLD_CELLS:
+        table = table.dense_if_frame()
     if (
         table.text.any()
         or table.time.any()

@@ -28,7 +28,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def _read_components(self, Z: Any) -> np.ndarray:
         """Read the input of ``inverse_transform``."""
         self._require_fitted()
-        table = read_table(Z)
+        table = read_table(Z).dense_if_frame()
         table.require_dense("inverse_transform")
         table.require_numbers()
         table.require_finite()

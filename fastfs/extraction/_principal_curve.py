@@ -176,7 +176,8 @@ class PrincipalCurve(Extractor):
         """Positions to start from: any scale for an open curve, and in [0, 1] for a closed one."""
         sample = few.X
         if self.init is not None:
-            given = read_table(self.init, min_rows=2)
+            given = read_table(self.init, min_rows=2).dense_if_frame()
+            given.require_dense("init")
             given.require_finite()
             if given.shape[1] != sample.shape[1]:
                 raise ValueError(f"init has {given.shape[1]} columns, but X has {sample.shape[1]}.")

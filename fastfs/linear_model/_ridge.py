@@ -10,7 +10,7 @@ from fastfs._core.params import FLAG, LIST, number
 from fastfs._core.table import Table
 from fastfs._core.target import read_weights
 from fastfs._engines import ridge
-from fastfs._engines.leave_one_out import leave_one_out
+from fastfs._engines.leave_one_out import dwarfing, leave_one_out
 from fastfs._engines.moments import Moments
 from fastfs._engines.rough_moments import rough_moments
 from fastfs._engines.squared import Squared
@@ -93,6 +93,8 @@ class Ridge(_Ridge):
                 return self._store(table, loss, w)
         loss, total = self._prepare(table, y, weights, direct)
         alpha = self.alpha / total
+        if direct and not tall and dwarfing(loss, alpha).any():  # that route sets them apart
+            return self._store(table, loss, leave_one_out(loss, np.array([alpha]))[1](0))
         if direct:
             return self._store(table, loss, ridge.solve_directly(loss, alpha))
         w, unfinished = ridge.solve_by_gradients(loss, alpha, self.tol)

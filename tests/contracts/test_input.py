@@ -10,8 +10,10 @@ import pytest
 from scipy import sparse
 from sklearn.base import is_regressor
 from sklearn.exceptions import NotFittedError
+from sklearn.naive_bayes import GaussianNB
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency
 
+import fastfs
 from tests.estimators import assert_close, is_selector, make, over, result, table, tags
 
 NAMES = ["größe", "色泽", "a b", "$x$", "<b>", "имя"]
@@ -75,6 +77,22 @@ def test_every_form_gives_the_same_result_and_is_left_alone(cls, tmp_path):
         found = result(make(cls), given, y)
         np.testing.assert_allclose(found, expected, atol=2e-5 * abs(expected).max(), err_msg=name)
         np.testing.assert_array_equal(np.asarray(given, dtype=float), X, err_msg=name)
+
+
+SQUARE_USES = {
+    "wrapper": lambda X, y: fastfs.SubsetSelector(2, criterion=GaussianNB()).fit(X, y).support_,
+    "inverse": lambda X, y: fastfs.PCA().fit(np.eye(len(y))).inverse_transform(X),
+    "distances": lambda X, y: fastfs.ClassicalMDS(1, metric="precomputed").fit_transform(X),
+    "kernel": lambda X, y: fastfs.KernelPCA(1, kernel="precomputed").fit_transform(X),
+    "start": lambda X, y: fastfs.PrincipalCurve(init=X[:5]).fit_transform(np.asarray(X)),
+}
+
+
+@pytest.mark.parametrize("use", SQUARE_USES)
+def test_a_sparse_frame_serves_where_a_sparse_matrix_does_not(use):
+    X, y = abs(np.subtract.outer(*[np.arange(20.0) ** 1.5] * 2)), np.arange(20) // 10
+    frame = pd.DataFrame(X).astype(pd.SparseDtype(float, 0))
+    np.testing.assert_allclose(SQUARE_USES[use](frame, y), SQUARE_USES[use](X, y), atol=1e-7)
 
 
 @over(lambda cls: hasattr(cls, "transform"))

@@ -9,6 +9,8 @@ import pytest
 from scipy import sparse
 
 from fastfs._core.arrays import compact, stable_order
+from fastfs._core.cells import read_cells
+from fastfs._core.frames import series_cells
 from fastfs._core.table import read_table
 from fastfs._core.target import read_target
 from fastfs._core.threads import Workers
@@ -76,6 +78,7 @@ TEXT_FORMS = {
     "polars category": lambda cells: pl.Series(cells, dtype=pl.Categorical),
     "enum": lambda cells: pl.Series(cells, dtype=pl.Enum(["z", "c", " a", "b", "a", ""])),
     "pyarrow": lambda cells: pa.chunked_array([cells[:7], cells[7:]]),
+    "view": lambda cells: pa.chunked_array([cells], pa.string_view()),
     "dictionary": lambda cells: pa.chunked_array([cells]).dictionary_encode(),
 }
 
@@ -89,6 +92,8 @@ def test_text_is_read_alike_however_it_is_stored(form, n, rng):
     table = read_table(frame)
     np.testing.assert_array_equal(table.values[:, 0], np.array([2, 0, 1, 0, NAN, NAN])[picks])
     assert table.text[0]
+    blank = TEXT_FORMS[form](["a", *[None] * n])[1:]
+    assert np.isnan(read_cells(series_cells(blank), "x").values).all()
     with pytest.raises(ValueError, match=f"missing value .* position {np.argmax(picks > 3)}\\."):
         read_target(column, n)
     labels = np.array(["c", "a", "b"])[picks % 3].tolist()

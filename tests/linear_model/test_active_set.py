@@ -74,6 +74,25 @@ def test_ridge_under_a_row_of_sentinels(form, size, rng):
     assert_allclose(Ridge().fit(form(X), y).coef_, expected, atol=1e-5)
 
 
+def test_the_rounding_of_float32_shares_is_no_signal(rng):
+    X = rng.dirichlet(np.ones(8), 500).astype(np.float32)
+    y = X @ np.arange(8) + rng.normal(size=500)
+    assert abs(Lasso(0).fit(X, y).coef_).max() < 2e4
+    assert LogisticLasso(1e-13).fit(X, y > 3.5).dual_gap_ < 1e-6
+
+
+def test_free_powers_of_a_year_bring_no_warning(rng):
+    X, y = problem(rng, 500, 8)
+    X[:, 5:] = rng.integers(1990, 2021, (500, 1)) ** np.arange(1.0, 4)
+    assert LogisticLasso(penalty_weights=np.arange(8) < 5).fit(X, y > 0).dual_gap_ < 1e-6
+
+
+def test_too_few_iterations_are_named_as_the_cause(rng):
+    X = rng.uniform(0, 10, (300, 1)) ** np.arange(1, 9)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        Lasso(1e-3, max_iter=1).fit(X, np.sin(X[:, 0]))
+
+
 @example(shape=(50, 8), alpha=0.003, l1_ratio=1, positive=False, seed=35)  # a free copy
 @given(
     shape=st.sampled_from([(9, 30), (50, 8), (30, 30), (60, 230)]),
