@@ -42,10 +42,12 @@ class Mender:
         converged = solution.gap <= self.penalty.tol * loss.scale
         if not self._is_doubtful(solution, converged, l1, l2):
             return solution
-        if isinstance(loss, Squared) and not is_lazy(loss.X):
-            w = solution.on(every := np.arange(len(weights)))
-            if n_rounds := self._solve(loss, w, l1, l2):
-                return loss.solution(alpha, every, w, 0.0, solution.n_iter + n_rounds)
+        if (
+            isinstance(loss, Squared)
+            and not is_lazy(loss.X)
+            and (mended := self._solve(loss, solution, converged, l1, l2))
+        ):
+            return mended
         return solution._replace(gap=np.inf) if converged else solution
 
     def _is_doubtful(
@@ -69,9 +71,12 @@ class Mender:
             self.tried, self.alike = columns, len(columns) > 1 and _nearly_depend(loss, columns)
         return self.alike
 
-    def _solve(self, loss: Squared, w: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> int:
-        """Take all the weights w to the optimum, in place. Returns the rounds, or 0 if it fails."""
-        positive = self.penalty.positive
+    def _solve(
+        self, loss: Squared, start: Solution, converged: bool, l1: np.ndarray, l2: np.ndarray
+    ) -> Solution | None:
+        """An active-set method. Each round settles the columns in use, and lets more in."""
+        positive, every, objective = self.penalty.positive, np.arange(len(l1)), np.inf
+        w = start.on(every)
         roots, spreads = np.sqrt(loss.weights), np.sqrt(loss.variances)
         y, signs, before = roots * loss.y, np.sign(w), np.empty(0)
         bar = l1 * (1 + 1e-9) + 1e-14 * spreads * np.sqrt(loss.scale)
@@ -85,14 +90,26 @@ class Mender:
             along, bound = y @ Q, signs * ((l1 > 0) | positive)
             w[used], left = _descend(R, along, w[used], bound[used], *terms[:, used])
             # X @ w would cancel, and leave only rounding along the large direction.
-            gradient = loss.correlate((roots * (y + Q @ (left - along)))[None])[0]
+            residual = y + Q @ (left - along)
+            gradient = loss.correlate((roots * residual)[None])[0]
             pulls, signs = (gradient if positive else abs(gradient)) * (w == 0), np.sign(w)
             wanting = (pulls > bar).nonzero()[0]
             if not len(wanting) or np.array_equal(signs, before):  # then only rounding pulls
-                return count
+                return loss.solution(start.alpha, every, w, 0.0, start.n_iter + count)
+            # With a column for each row, rounds only trade columns, and there may be hundreds.
+            earlier, objective = (
+                objective,
+                residual @ residual / 2 + (l1 + l2 * abs(w) / 2) @ abs(w),
+            )
+            if (
+                converged
+                and len(used) > len(y)
+                and earlier - objective < self.penalty.tol * loss.scale
+            ):
+                return loss.solution(start.alpha, every, w, start.gap, start.n_iter + count)
             wanting = wanting[(bar[wanting] / pulls[wanting]).argsort()[: max(len(used) // 2, 8)]]
             before, signs[wanting] = signs.copy(), np.sign(gradient[wanting])
-        return 0
+        return None
 
     def _factors(self, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Q and R of these columns. Once that has cost as much, one Q serves the whole table."""
