@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BUILD_INPUTS := pyproject.toml $(wildcard setup.py fastfs/_kernels/*.pyx fastfs/_kernels/*.pxd)
+BUILD_INPUTS := pyproject.toml $(wildcard setup.py fastfs/_*/*.pyx fastfs/_kernels/*.pxd)
 
 .PHONY: demo test test-checked test-generic lint bench asv
 

@@ -11,7 +11,7 @@ setup(
         [
             Extension(
                 "*",
-                ["fastfs/_kernels/*.pyx"],
+                ["fastfs/_*/*.pyx"],
                 extra_compile_args=[] if os.name == "nt" else ["-O3", "-g0"],
             )
         ],

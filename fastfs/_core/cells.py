@@ -5,10 +5,11 @@ import re
 from decimal import Decimal
 from itertools import compress
 from numbers import Real
-from types import NoneType
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastfs._core.objects import read_objects
 
 _NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.I)
 # Numbers as spreadsheets spell them: 1,5 and 1 200 and $3 and 4%. They are never guessed at.
@@ -16,7 +17,6 @@ _SPELLED_NUMBER = re.compile(r"[-+\u2212(]?[$€£¥]?\s?\d[\d.,'\s]*([eE][-+]?\
 _PADDED_CODE = re.compile(r"\d+")
 _DOTTED_CODE = re.compile(r"\d{1,4}\.\d{1,2}\.\d{1,4}")  # such as a version
 _DATE = re.compile(r"((19|20)\d\d([-/.]\d\d?){2}|(\d\d?[-/.]){2}(19|20)\d\d)([T ]\d.*)?")
-_PLAIN = {float, int, NoneType, np.float64, np.float32, np.int64, np.int32}
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -80,8 +80,10 @@ def _read_cells(cells: Cells, name: str, nominal: bool) -> Column:
         return Column(np.where(np.isnat(times), np.nan, times.astype(np.int64)), "time")
     if kind == "c":
         raise ValueError(f"Complex data not supported: {name}.")
-    if kind == "O" and type(given[0]) in _PLAIN and set(map(type, given)) <= _PLAIN:
-        return Column(cells.by_row.astype(np.float64), "number")
+    if kind == "O" and cells.places is None:
+        values, flags, unread = read_objects(given[:, None])
+        if not unread[0]:
+            return Column(values[:, 0], "flag" if flags[0] else "number")
     distinct, places = factorize(Cells(given.astype(str)) if kind == "S" else cells, name)
     present = np.array([not is_missing(cell) for cell in distinct], dtype=bool)
     levels = [

@@ -5,7 +5,12 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_like_dataframe, is_pandas_like_series
+from narwhals.dependencies import (
+    is_into_dataframe,
+    is_pandas_like_dataframe,
+    is_pandas_like_series,
+    is_polars_dataframe,
+)
 from scipy import sparse
 
 from fastfs._core.arrays import compact
@@ -17,10 +22,16 @@ _LEAST_CODED = 4000  # rows; Python codes fewer in less time than a query takes 
 
 
 def _frame_kind(X: Any) -> str:
-    """One of "pandas", "other" and "". narwhals' search is slow, so each type is looked up once."""
+    """ "pandas", "polars", "other" or "". narwhals' search is slow, so a type is looked up once."""
     if type(X) not in _FRAME_KINDS:
         frame = not is_lazy(X) and is_into_dataframe(X)
-        _FRAME_KINDS[type(X)] = "pandas" if is_pandas_like_dataframe(X) else "other" * frame
+        _FRAME_KINDS[type(X)] = (
+            "pandas"
+            if is_pandas_like_dataframe(X)
+            else "polars"
+            if is_polars_dataframe(X)
+            else "other" * frame
+        )
     return _FRAME_KINDS[type(X)]
 
 
@@ -32,20 +43,30 @@ def is_pandas(X: Any) -> bool:
     return _frame_kind(X) == "pandas"
 
 
+def is_polars(X: Any) -> bool:
+    return _frame_kind(X) == "polars"
+
+
 def frame_numbers(X: Any) -> tuple[Any, Any] | None:
-    """A frame of numbers and flags as one array, and which columns are flags. Else None."""
-    if not is_pandas(X):
-        frame = nw.from_native(X)
-        types = [dtype.base_type() for dtype in frame.schema.dtypes()]
-        if not all(
-            kind.is_integer() or kind.is_float() or kind.is_boolean() for kind in set(types)
-        ):
-            return None
-        if nw.Boolean in types:
-            as_flag = nw.UInt8 if len(set(types)) == 1 else nw.Float64  # as in pandas
-            frame = frame.with_columns(nw.selectors.boolean().cast(as_flag))
-        return frame.to_numpy(), [kind is nw.Boolean for kind in types]
-    dtypes = X.dtypes.tolist()  # a narwhals schema costs more than the fit on wide frames
+    """A frame of numbers and flags as one array, and which columns are flags. Else None.
+
+    On a wide frame a narwhals schema costs more than a fit, so the usual libraries are asked.
+    """
+    if is_pandas(X):
+        return _pandas_numbers(X)
+    frame = X if is_polars(X) else nw.from_native(X)
+    types: list[Any] = list(map(type, X.dtypes if is_polars(X) else frame.schema.dtypes()))
+    others = [kind for kind in set(types) if not (kind.is_integer() or kind.is_float())]
+    if not others:
+        return frame.to_numpy(), False
+    if not is_polars(X) or [kind.__name__ for kind in others] != ["Boolean"]:
+        return None
+    values = X.to_numpy()  # a null among flags can make it all objects
+    return None if values.dtype == object else (values, [kind is others[0] for kind in types])
+
+
+def _pandas_numbers(X: Any) -> tuple[Any, Any] | None:
+    dtypes = X.dtypes.tolist()
     distinct = set(dtypes)
     kinds = {dtype.kind for dtype in distinct}
     if not kinds <= set("iufb"):

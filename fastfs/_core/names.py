@@ -15,13 +15,13 @@ def feature_names(X: Any) -> np.ndarray | None:
     """A frame's column names, if they are text."""
     if not (names := column_names(X)):
         return None
-    n_texts = sum(isinstance(name, str) for name in names)
-    if 0 < n_texts < len(names):
+    are_text = {issubclass(kind, str) for kind in set(map(type, names))}
+    if len(are_text) > 1:
         raise TypeError(
             "Feature names are only supported if all input features have string names, but X has "
             "other types too. Convert them, as with X.columns = X.columns.astype(str)."
         )
-    return np.array(names, dtype=object) if n_texts else None
+    return np.array(names, dtype=object) if True in are_text else None
 
 
 def check_names(given: Any, fitted: Any, owner: str) -> None:

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from fastfs._core.cells import Cells, read_cells
 from fastfs._core.chunks import is_lazy, lazy_array, reduce_rows, refuse_collecting
-from fastfs._core.frames import frame_cells, frame_numbers, is_frame, is_pandas
+from fastfs._core.frames import frame_cells, frame_numbers, is_frame, is_pandas, is_polars
+from fastfs._core.objects import read_objects
 from fastfs._core.params import is_integer
 
 _NAMES_SHOWN = 5
@@ -169,6 +170,8 @@ def as_container(X: Any) -> Any:
 def column_names(X: Any) -> list[Any] | None:
     if not is_frame(X):
         return list(X.columns) if is_lazy(X) and hasattr(X, "columns") else None
+    if is_polars(X):
+        return X.columns
     return X.columns.tolist() if is_pandas(X) else nw.from_native(X).columns
 
 
@@ -178,6 +181,8 @@ def take_columns(X: Any, columns: np.ndarray) -> Any:
         return X.take(columns, axis=1)
     if is_lazy(X) and hasattr(X, "columns"):
         return X.iloc[:, columns.tolist()]
+    if is_polars(X):
+        return X[:, columns.tolist()]
     if is_frame(X):
         return nw.from_native(X)[:, columns.tolist()].to_native()
     if isinstance(X, np.ndarray) and X.flags.c_contiguous:
@@ -268,8 +273,14 @@ def as_ready(X: Any) -> Any:
 
 def _read_by_column(X: Any, names: Any, declared: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The cells as numbers, and the kind of each column."""
-    values, kinds = np.empty(X.shape, order="F"), np.empty(X.shape[1], dtype="U6")
-    for j, cells in enumerate(map(Cells, X.T) if names is None else frame_cells(X)):
+    if names is None and X.dtype == object:
+        values, flags, unread = read_objects(X)
+        kinds = np.where(flags, "flag", "number")
+        columns: Any = ((j, Cells(X[:, j])) for j in unread.nonzero()[0].tolist())
+    else:
+        values, kinds = np.empty(X.shape, order="F"), np.empty(X.shape[1], dtype="U6")
+        columns = enumerate(map(Cells, X.T) if names is None else frame_cells(X))
+    for j, cells in columns:
         name = f"column {j if names is None else names[j]!r}"
         values[:, j], kinds[j] = read_cells(cells, name, declared[j])
     return values, kinds

@@ -48,6 +48,8 @@ def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True)
             "X and y have inconsistent numbers of samples: "
             f"X has {n_rows} and y has {cells.n_rows}."
         )
+    if task == "auto" and not categorical and cells.values.dtype.kind == "f":
+        task = "regression" if _has_fractions(cells.values[:64]) else task  # which spares a sort
     distinct, codes = _distinct(cells, wanted=task != "regression")
     labels = categorical or distinct.dtype.kind in "OUSb"
     if task == "classes" and not labels and _has_fractions(distinct):

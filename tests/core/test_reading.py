@@ -135,6 +135,18 @@ def test_compact(odd):
     np.testing.assert_array_equal(compact(values), np.unique(values, return_inverse=True)[1])
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("n", [3, 64, 131])
+def test_arrays_of_objects(order, n):
+    X = np.array([[0.5, True, 2**70, np.float32(2), True, 3.0, np.True_]] * n, object, order=order)
+    X[-1] = None, NAN, np.int8(-3), NAN, 2, "4.5", False
+    X.flags.writeable = False
+    table = read_table(X)
+    np.testing.assert_array_equal(table.values[:-1], [[0.5, 1, 2.0**70, 2, 1, 3, 1]] * (n - 1))
+    np.testing.assert_array_equal(table.values[-1], [NAN, NAN, -3, NAN, 2, 4.5, 0])
+    assert table.nominal.nonzero()[0].tolist() == [1, 6]
+
+
 def test_numbers_are_not_copied():
     X = np.asfortranarray(np.ones((5, 3), np.int8))
     assert read_table(X).values is X
