@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 from fastfs._core.chunks import is_lazy
 from fastfs._core.limits import fits_in_memory
 from fastfs._engines.descent import Loss, Penalty, Solution
+from fastfs._engines.logistic import Logistic
 from fastfs._engines.squared import Squared
 
 _MOST_CANCELLED = 3e4  # spreads of y, in the terms of a fit; squared, more would cost the tolerance
@@ -69,7 +70,30 @@ class Mender:
         columns = np.sort(working[suspect][(-spreads[suspect]).argsort()[:_SAMPLED]])
         if not (is_lazy(loss.X) or np.array_equal(columns, self.tried)):
             self.tried, self.alike = columns, len(columns) > 1 and _nearly_depend(loss, columns)
+        if self.alike and isinstance(loss, Logistic):
+            return self._gain(loss, solution, l1, l2) > 10 * self.penalty.tol * loss.scale
         return self.alike
+
+    def _gain(self, loss: Logistic, solution: Solution, l1: np.ndarray, l2: np.ndarray) -> float:
+        """About the least that a step in the suspects' weights for one class would gain."""
+        if not loss.has_gradients(solution):
+            return 0.0
+        columns, K, gains = self.tried, loss.n_outputs, [0.0]
+        gradients = loss.gradients([solution]).reshape(-1, K)[columns]
+        l1, l2, R = l1[columns], l2[columns], np.linalg.qr(_weighted(loss, columns), "r")
+        stacked = np.vstack(
+            [R / 2, np.diag(np.sqrt(l2) + _EQUAL * np.sqrt(loss.variances[columns]))]
+        )
+        for output, gradient in enumerate(gradients.T):
+            w = solution.on(K * columns + output)
+            moves = (w != 0) | ((gradient if self.penalty.positive else abs(gradient)) > l1)
+            excess = gradient - l2 * w - l1 * np.sign(np.where(w, w, gradient))
+            if moves.any():
+                root = np.linalg.qr(stacked[:, moves], "r")
+                gains.append(
+                    np.sum(linalg.solve_triangular(root, excess[moves], trans="T") ** 2) / 2
+                )
+        return max(gains)
 
     def _solve(
         self, loss: Squared, start: Solution, converged: bool, l1: np.ndarray, l2: np.ndarray

@@ -132,6 +132,9 @@ class Logistic(Loss):
         self.recent.append(solution)
         return solution
 
+    def has_gradients(self, solution: Solution) -> bool:
+        return solution.alpha in self._residuals
+
     def gradients(self, solutions: list[Solution]) -> np.ndarray:
         residuals = np.concatenate([self._residuals[solution.alpha] for solution in solutions])
         products = self.correlate(residuals).reshape(len(solutions), self.n_outputs, -1)

@@ -13,7 +13,7 @@ _LEAST_MOVES = 30  # about what a solve takes with a ridge
 _LASSO_MOVES, _ALIKE_MOVES = 60, 200  # and without one, on unlike and alike columns
 _LATE = 60  # moves, after which even columns that seemed unlike get factors
 _FAR = 0.1  # steps that leave a gap of this share of the loss get a third of their time
-_RANK = 24
+_RANK, _LARGEST = 24, 16
 _STALE = 0.05  # a guess is renewed once the loss has changed by this share
 _STEP_COST = 30  # nanoseconds for each coordinate
 
@@ -22,6 +22,22 @@ class Progress(NamedTuple):
     gap: float
     n_iter: int
     max_iter: int
+
+
+def _hides_a_direction(working: WorkingSet) -> bool:
+    """Whether the largest columns without an l1 penalty differ in a way that steps would miss.
+
+    The gap trusts such a column's own curvature, and so would not show that they had.
+    """
+    places = (working.penalties[0] == 0).nonzero()[0]
+    places = places[working.classes[places] == 0]
+    if len(places) < 3 or not isinstance(working.columns, DenseColumns):
+        return False
+    places = places[(-working.variances[places]).argsort()[:_LARGEST]]
+    cells = working.columns.cells[working.slots[places]]
+    cells /= np.linalg.norm(cells, axis=1, keepdims=True) + 1e-300
+    values = np.linalg.eigvalsh(cells @ cells.T)
+    return bool(((values > 1e-13) & (values < 1e-6)).any())
 
 
 class QuasiNewton:
@@ -39,6 +55,7 @@ class QuasiNewton:
             self.sketch: Sketch | None = None
             self.working, self.first_move, self.guessed_at = working, 0, 0.0
             self.alike = isinstance(working.columns, DenseColumns) and working.columns.are_alike()
+            self.misled = _hides_a_direction(working)
 
     def beats(self, price: float, working: WorkingSet, loss: Any, progress: Progress) -> bool:
         """Whether to do without Hessians of this price, at this step of a solve."""
@@ -56,7 +73,7 @@ class QuasiNewton:
         spent = self.secants.n_moves - self.first_move
         far = progress.gap > _FAR * loss.value
         used_up = spent > budget / (3 if far else 1) or progress.n_iter > progress.max_iter // 8
-        if price < np.inf and (used_up or self.secants.stalled):
+        if price < np.inf and (used_up or self.secants.stalled or self.misled):
             self.lacking = 2 * max(spent, budget)
             return False
         return True

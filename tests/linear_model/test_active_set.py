@@ -56,6 +56,19 @@ def test_durations_are_found_between_times(rng):
         assert_allclose(model.fit(X, y).coef_[:4], [-2, 2, -3, 1.5], atol=0.08)
 
 
+def test_a_wide_logistic_ridge_finds_the_difference_of_two_large_columns_or_warns(rng):
+    X, y = problem(rng, 300, 600)
+    start = X[:, 0].copy()
+
+    def weights(size):
+        cells = np.column_stack([size * start, size * start + X[:, 1], X[:, 2:]])
+        return LogisticLasso(0.02, l1_ratio=0).fit(cells, y > 0).coef_[0, 1:4]
+
+    assert_allclose(weights(1e4), weights(100), atol=0.02)
+    with pytest.warns(ConvergenceWarning, match="leading digits"):
+        weights(1e5)
+
+
 def test_the_logistic_loss_names_what_it_cannot_resolve(rng):
     X, y = problem(rng, 500, 12)
     X[:, 0] *= 1e9

@@ -72,6 +72,12 @@ def few_factors():
     return signal + 0.3 * rng.normal(size=signal.shape), None
 
 
+def with_incomes():
+    X, _ = low_rank(20_011, 301)
+    X[:, 7] = np.random.default_rng(1).lognormal(11, 1, len(X))
+    return X, None
+
+
 def changed(data, change):
     X, y = data()
     return change(X), y
@@ -124,6 +130,7 @@ WORKLOADS = [
     pca("2,000 x 20,000, low rank", partial(low_rank, 2000, 20_000), 2),
     pca("9,001 x 5,003, low rank", partial(low_rank, 9001, 5003)),
     pca("1,103 x 6,007, more components than factors", few_factors, k=25),
+    pca("20,011 x 301, one column in large units", with_incomes),
     pca("COIL20", partial(real, "COIL20")),
     pca("BASEHOCK, sparse", partial(changed, partial(real, "BASEHOCK"), sparse.csr_array)),
     pca(
