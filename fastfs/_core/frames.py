@@ -1,6 +1,6 @@
 """Data frames and their columns, read by their own library wherever it has a way."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -17,21 +17,20 @@ from fastfs._core.arrays import compact
 from fastfs._core.cells import Cells, is_missing
 from fastfs._core.chunks import is_lazy
 
+_LIBRARIES: dict[str, Callable[[Any], bool]] = {
+    "pandas": is_pandas_like_dataframe,
+    "polars": is_polars_dataframe,
+    "other": is_into_dataframe,
+}
 _FRAME_KINDS: dict[type, str] = {}
 _LEAST_CODED = 4000  # rows; Python codes fewer in less time than a query takes to start
 
 
 def _frame_kind(X: Any) -> str:
-    """ "pandas", "polars", "other" or "". narwhals' search is slow, so a type is looked up once."""
+    """Empty if X is no frame. narwhals' search is slow, so each type is looked up once."""
     if type(X) not in _FRAME_KINDS:
-        frame = not is_lazy(X) and is_into_dataframe(X)
-        _FRAME_KINDS[type(X)] = (
-            "pandas"
-            if is_pandas_like_dataframe(X)
-            else "polars"
-            if is_polars_dataframe(X)
-            else "other" * frame
-        )
+        kinds = (kind for kind, test in _LIBRARIES.items() if not is_lazy(X) and test(X))
+        _FRAME_KINDS[type(X)] = next(kinds, "")
     return _FRAME_KINDS[type(X)]
 
 

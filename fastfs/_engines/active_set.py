@@ -17,7 +17,7 @@ from fastfs._engines.logistic import Logistic
 from fastfs._engines.squared import Squared
 
 _MOST_CANCELLED = 3e4  # spreads of y, in the terms of a fit; squared, more would cost the tolerance
-_SURELY_LOST = 1e6
+_SURELY_LOST = 1e6  # the same for chunks, where all that can follow is a warning
 _LOUD = 1e9  # times its penalty, above which the duality gap trusts a column's curvature
 _ALIKE, _EQUAL = 1e-5, 1e-13  # of their spreads, by which columns differ
 _SAMPLED, _MOST_COLUMNS = 32, 2000
@@ -38,9 +38,13 @@ class Mender:
         loss, alpha, ratio = self.loss, solution.alpha, self.penalty.l1_ratio
         if alpha * 2 * _MOST_CANCELLED * max(ratio, 1e-3) >= loss.loudness:
             return solution  # its penalty keeps a fit's terms small
+        converged = solution.gap <= self.penalty.tol * loss.scale
+        if converged and _LOUD * alpha * ratio > loss.loudness:
+            size = abs(solution.values).dot(self.weights[solution.coordinates // loss.n_outputs])
+            if size * loss.loudness <= _MOST_CANCELLED * loss.scale:
+                return solution  # they did stay small, and the gap trusts no column's curvature
         weights = np.where(self.weights < np.inf, self.weights, 0)
         l1, l2 = alpha * ratio * weights, alpha * (1 - ratio) * weights
-        converged = solution.gap <= self.penalty.tol * loss.scale
         if not self._is_doubtful(solution, converged, l1, l2):
             return solution
         if (
@@ -121,15 +125,9 @@ class Mender:
             if not len(wanting) or np.array_equal(signs, before):  # then only rounding pulls
                 return loss.solution(start.alpha, every, w, 0.0, start.n_iter + count)
             # With a column for each row, rounds only trade columns, and there may be hundreds.
-            earlier, objective = (
-                objective,
-                residual @ residual / 2 + (l1 + l2 * abs(w) / 2) @ abs(w),
-            )
-            if (
-                converged
-                and len(used) > len(y)
-                and earlier - objective < self.penalty.tol * loss.scale
-            ):
+            lower = residual @ residual / 2 + (l1 + l2 * abs(w) / 2) @ abs(w)
+            stalled, objective = objective - lower < self.penalty.tol * loss.scale, lower
+            if stalled and converged and len(used) > len(y):
                 return loss.solution(start.alpha, every, w, start.gap, start.n_iter + count)
             wanting = wanting[(bar[wanting] / pulls[wanting]).argsort()[: max(len(used) // 2, 8)]]
             before, signs[wanting] = signs.copy(), np.sign(gradient[wanting])
