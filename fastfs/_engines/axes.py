@@ -20,7 +20,12 @@ from fastfs._engines.drowned import (
     search_by_products,
     search_rows,
 )
-from fastfs._engines.eigen import top_by_few_products, top_by_products, top_eigenpairs
+from fastfs._engines.eigen import (
+    top_by_either_block,
+    top_by_few_products,
+    top_by_products,
+    top_eigenpairs,
+)
 from fastfs._engines.lanczos import complete_basis
 from fastfs._engines.moments import Moments, moments
 from fastfs._engines.normal_products import NormalProducts, suits_fusing
@@ -86,7 +91,7 @@ def principal_axes(
 def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarray, np.ndarray]:
     """Without forming either matrix."""
     (n, p), single = Z.shape, Z.X.dtype == np.float32
-    of_rows, found = p > n, None
+    of_rows = p > n
     if suits_fusing(Z.X) and Z.codes is None and Z.scale is None:
         rough = single and fits_float32 and not seems_weak(Z.X, k, _TOO_WEAK)
         fused = NormalProducts(Z, np.dtype(np.float32 if rough else np.float64))
@@ -97,10 +102,8 @@ def _axes_by_products(Z: Centred, k: int, fits_float32: bool) -> tuple[np.ndarra
         if found:
             return _finish(Z, *found, fused.of_rows, partial(search_by_products, fused, fused.cost))
     multiply = Z.through_columns if of_rows else Z.through_rows
-    if cost := Z.narrow_cost:
-        found = top_by_few_products(multiply, min(n, p), k, 1e-8, cost, floor=RELIABLE)
-    found = found or top_by_products(multiply, min(n, p), k, 1e-8, floor=RELIABLE)
-    return _finish(Z, *found, of_rows)
+    pairs = top_by_either_block(multiply, min(n, p), k, 1e-8, Z.narrow_cost, RELIABLE)
+    return _finish(Z, *pairs, of_rows)
 
 
 def _axes_near(

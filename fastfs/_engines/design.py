@@ -76,7 +76,7 @@ def _are_flags(X: Any, nominal: np.ndarray) -> np.ndarray:
 
 def _copied(columns: Groups, coded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The design's columns that are copies of the table's, and of which."""
-    owners = np.arange(len(columns)).repeat(columns.sizes)
+    owners = columns.owners
     kept = np.flatnonzero(~np.isin(owners, coded))
     return kept, owners[kept]
 

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.threads import Workers, serial_blas, spans
-from fastfs._engines.centred import Centred
+from fastfs._engines.centred import Centred, project_out
 from fastfs._engines.dense_eigen import dense_eigenpairs, fix_signs
-from fastfs._engines.eigen import top_by_few_products, top_by_products, top_eigenpairs
+from fastfs._engines.eigen import top_by_either_block, top_eigenpairs
 from fastfs._engines.lanczos import Multiply
 from fastfs._engines.row_products import row_products
 
@@ -54,18 +54,15 @@ def _orthonormalise(vectors: np.ndarray, first: int) -> None:
 
 def _deflated(multiply: Multiply, large: np.ndarray) -> Multiply:
     def product(V: np.ndarray) -> np.ndarray:
-        V = V - large @ (large.T @ V)
+        V = project_out(large, V.copy())
         images = np.hstack([multiply(V[:, some]) for some in spans(V.shape[1], 64)])
-        return images - large @ (large.T @ images)
+        return project_out(large, images)
 
     return product
 
 
 def search_by_products(multiply: Multiply, cost: float | None, large: np.ndarray, k: int) -> Pairs:
-    """With the ``cost`` of a narrow product, in nanoseconds, a narrow block is tried first."""
-    deflated, size = _deflated(multiply, large), len(large)
-    found = top_by_few_products(deflated, size, k, 1e-8, cost) if cost else None
-    return found or top_by_products(deflated, size, k, 1e-8)
+    return top_by_either_block(_deflated(multiply, large), len(large), k, 1e-8, cost)
 
 
 def search_rows(Z: Centred, large: np.ndarray, k: int) -> Pairs:
@@ -127,9 +124,10 @@ def _suffice(products: np.ndarray, shares: np.ndarray, rest: np.ndarray) -> bool
 
 def _projected(A: np.ndarray, large: np.ndarray) -> np.ndarray:
     """A with the large directions taken out of each side: twice, as once leaves rounding."""
+    A = A.copy()
     with serial_blas():
         for _ in range(4):
-            A = (A - large @ (large.T @ A)).T
+            A = project_out(large, A).T
     return A
 
 

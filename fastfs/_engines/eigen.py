@@ -55,6 +55,14 @@ def top_of_stored(
     return top_by_few_products(multiply, n, k, tol, n * n * width / 18, width, floor)
 
 
+def top_by_either_block(
+    multiply: Multiply, n: int, k: int, tol: float, cost: float | None, floor: float = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """A narrow block first, if its product has a ``cost``, and then a wide one."""
+    found = top_by_few_products(multiply, n, k, tol, cost, floor=floor) if cost else None
+    return found or top_by_products(multiply, n, k, tol, floor=floor)
+
+
 def top_by_few_products(
     multiply: Multiply, n: int, k: int, tol: float, cost: float, width: int = 4, floor: float = 0
 ) -> tuple[np.ndarray, np.ndarray] | None:

@@ -112,9 +112,8 @@ class SvdFit:
         self.roots, self.y = np.sqrt(weights), loss.y
         self.cells = cells = replace(loss.Z, centres=0 * loss.Z.centres).columns(slice(None))
         if loss.fit_intercept:
-            cells -= cells[
-                weights.argmax()
-            ].copy()  # the means' rounding would pass for a direction
+            # About a row first, or the means' rounding would pass for a direction.
+            cells -= cells[weights.argmax()].copy()
             cells -= weights @ cells / weights.sum()
             self.y = loss.y - weights @ loss.y / weights.sum()
         U, singular, Vt = np.linalg.svd(cells * self.roots[:, None], full_matrices=False)

@@ -50,6 +50,11 @@ class Groups:
     def sizes(self) -> np.ndarray:
         return self.starts[1:] - self.starts[:-1]
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The group of each of the ``members``."""
+        return np.arange(len(self)).repeat(self.sizes)
+
     @cached_property
     def all_single(self) -> bool:
         return len(self.members) == len(self) and self.at_most_single

@@ -43,7 +43,7 @@ class TraceRatio(Criterion):
 
 
 def _sum_by_group(parts: np.ndarray, groups: Groups) -> np.ndarray:
-    owners = np.repeat(np.arange(len(groups)), groups.sizes)
+    owners = groups.owners
     return np.array(
         [np.bincount(owners, part[groups.members], len(groups)) for part in parts], float
     )

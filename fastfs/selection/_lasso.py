@@ -101,7 +101,7 @@ class LassoSelector(ScoringSelector):
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
         values, columns = with_indicators(table, target, every_level=True, lone_flags=True)
-        owners = np.arange(p).repeat(columns.sizes)
+        owners = columns.owners
         penalty = Penalty(np.empty(0), tol=self.tol, max_iter=self.max_iter)
         problem = Problem(
             read_table(values), target, None, True, penalty, self._workers, standardise=True
