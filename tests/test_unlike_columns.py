@@ -267,3 +267,38 @@ def test_null_directions_of_one_hot_columns_are_neither_tight_nor_separating(for
     assert fastfs.ClusteringTransform(rotate=True).fit(form(X), y).n_components_ == 39
     found = fastfs.KarhunenLoeve(42, matrix="within", order="separability").fit(form(X), y)
     assert (found.eigenvalues_[:39] > 1e-6).all() and not found.separability_[39:].any()
+
+
+def two_classes(rng):
+    X = rng.normal(size=(2000, 8))
+    return X, X[:, 1:4] @ [2, -3, 1.5] + 0.3 * rng.normal(size=2000) > 0
+
+
+def log_odds(X, y):
+    return fastfs.LDA().fit(X, y).decision_function(X)
+
+
+@each_form
+@pytest.mark.parametrize("unit", [1e4, 1e6, 1e9])
+def test_lda_finds_a_duration_between_two_times(form, unit, rng):
+    X, y = two_classes(rng)
+    expected = log_odds(X, y)
+    X[:, 0] *= unit
+    X[:, 1] += X[:, 0]
+    assert_allclose(log_odds(form(X), y), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e7, 1e8, 1e10])
+def test_lda_under_a_row_of_sentinels(size, rng):
+    X, y = two_classes(rng)
+    X[0] = 1e5
+    expected = log_odds(X, y)
+    X[0] = size
+    assert_allclose(log_odds(X, y)[1:], expected[1:], atol=1e-3)
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (np.float64, 1e8)])
+def test_the_rounding_of_a_total_adds_nothing_to_lda(dtype, offset, rng):
+    X, y = two_classes(rng)
+    with_total = np.column_stack([X, 0.3 * X[:, 1] + X[:, 2]]) + offset
+    assert_allclose(log_odds(with_total.astype(dtype), y), log_odds(X, y), atol=1e-4)

@@ -55,13 +55,17 @@ def frame_numbers(X: Any) -> tuple[Any, Any] | None:
         return _pandas_numbers(X)
     frame = X if is_polars(X) else nw.from_native(X)
     types: list[Any] = list(map(type, X.dtypes if is_polars(X) else frame.schema.dtypes()))
-    others = [kind for kind in set(types) if not (kind.is_integer() or kind.is_float())]
+    others = [kind for kind in set(types) if not _is_numpy_number(kind)]
     if not others:
         return frame.to_numpy(), False
     if not is_polars(X) or [kind.__name__ for kind in others] != ["Boolean"]:
         return None
     values = X.to_numpy()  # a null among flags can make it all objects
     return None if values.dtype == object else (values, [kind is others[0] for kind in types])
+
+
+def _is_numpy_number(kind: Any) -> bool:
+    return (kind.is_integer() or kind.is_float()) and not kind.__name__.endswith("128")
 
 
 def _pandas_numbers(X: Any) -> tuple[Any, Any] | None:
@@ -119,7 +123,8 @@ def _any_cells(series: nw.Series[Any]) -> Cells:
     categorical = kind in (nw.Categorical, nw.Enum)
     if polars and len(series) > _LEAST_CODED and (categorical or kind is nw.String):
         return _polars_labels(series, categorical)
-    if (categorical or kind is nw.Boolean) and series.null_count():  # an array would lose them
+    nulls_would_go = (categorical or kind is nw.Boolean) and series.null_count()
+    if nulls_would_go or kind in (nw.Int128, nw.UInt128):
         return Cells(np.array(series.to_list(), object), categorical=categorical)
     if not categorical:
         return Cells(series.to_numpy())

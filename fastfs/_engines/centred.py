@@ -224,14 +224,11 @@ class Centred:
         return 2 * self.X.nnz + 5 * sum(self.shape) if sparse.issparse(self.X) else None
 
     def normal_times(self, v: np.ndarray, weights: np.ndarray, plus: Any = 0.0) -> np.ndarray:
-        """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled.
-
-        For a dense table, ``plus`` may differ by row.
-        """
+        """Z.T @ (weights * (Z @ v + plus)), about one centre and unscaled."""
         assert self.codes is None and self.scale is None
         if isinstance(self.X, np.ndarray) and self.X.flags.forc:
             return normal_product(self.X, self.centres[0], v, plus, weights, self.workers)
-        if not sparse.issparse(self.X):
+        if not sparse.issparse(self.X) or np.ndim(plus):
             along = self.times(v[:, None])[:, 0] + plus
             return self.transposed_times((weights * along)[:, None])[:, 0]
         centre = self.centres[0]

@@ -9,6 +9,7 @@ from scipy import linalg
 from fastfs._core.limits import require_memory
 from fastfs._core.threads import serial_blas, threads_to_factorise
 from fastfs._engines.centred import Centred
+from fastfs._engines.origin import moved_to
 from fastfs._engines.quadratic import plus_outer
 from fastfs._engines.row_products import row_products
 from fastfs._engines.squared import Squared
@@ -17,6 +18,7 @@ _SETTLED = {np.float32: 2e-6, np.float64: 1e-10}  # of the weights; the next ste
 _WEAKEST = 3e-5  # of the correlations' eigenvalues that a rough matrix can show
 _BLURRED, _SINGULAR = 1e-6, 1e-11  # pivots that call for refining, and for an SVD
 _UNLIKE = 1e4  # times the median variance
+_ROUNDING = 1e-13  # of the first residual; steps on less could follow noise out of the rows' span
 
 Solve = Callable[[np.ndarray], np.ndarray]
 
@@ -51,11 +53,7 @@ def _refined(loss: Squared, alpha: float, solve: Solve, settled: float) -> np.nd
 
 def _gradient(loss: Squared, alpha: float, w: np.ndarray) -> np.ndarray:
     """From X itself, which has the digits that its products lost."""
-    if loss.table.is_sparse:
-        residuals = loss.Z.times(w[:, None])[:, 0] - loss.y
-        gradient = loss.correlate((loss.weights * residuals)[None])[0] + alpha * w
-    else:
-        gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
+    gradient = loss.Z.normal_times(w, loss.weights, -loss.y) + alpha * w
     gradient[loss.flat] = 0  # a large constant leaves rounding behind
     return gradient
 
@@ -133,16 +131,26 @@ def solve_by_gradients(loss: Squared, alpha: float, tol: float) -> tuple[np.ndar
     varying = curvatures[curvatures < np.inf]
     least = _UNLIKE * np.median(varying) if n < p and len(varying) else 0
     scales, units = 1 / np.maximum(curvatures, least), 1 / curvatures
-    w = np.zeros(p)
+    w, Z = np.zeros(p), loss.Z
+    if loss.table.is_sparse and not Z.mild:  # far from zero, so full: centring them fills nothing
+        far = loss.means * (loss.means**2 > 1e3 * loss.variances)
+        Z = replace(Z, X=moved_to(far, Z.X), centres=Z.centres - far)
     with serial_blas():
-        residual = loss.Z.normal_times(w, loss.weights * loss.y, plus=1)  # needs no transposed X
+        residual = Z.normal_times(w, loss.weights * loss.y, plus=1)  # needs no transposed X
         direction = scales * residual
         # The test is in each column's own units, or one large column would answer for all.
-        size, wanted = residual @ direction, tol**2 * (residual @ (residual * units))
+        size, first = residual @ direction, residual @ (residual * units)
         for _ in range(10 * p):
-            if residual @ (residual * units) <= wanted:
+            left = residual @ (residual * units)
+            # Large columns that nearly agree leave a small residual far from the answer.
+            # The residual's square over alpha bounds what is still to gain.
+            if left <= tol**2 * first and (
+                left <= _ROUNDING**2 * first
+                or not alpha
+                or residual**2 @ (units > 0) <= tol * alpha * loss.scale
+            ):
                 return w, False
-            image = loss.Z.normal_times(direction, loss.weights) + alpha * direction
+            image = Z.normal_times(direction, loss.weights) + alpha * direction
             length = size / (direction @ image)
             w += length * direction
             residual -= length * image

@@ -249,3 +249,12 @@ def test_repeated_sparse_cells_add_up_without_wrapping():
     X = sparse.csr_array((np.array([100, 100, 1], np.int8), [0, 0, 1], [0, 2, 3]), (2, 2))
     assert read_table(X).values.toarray().tolist() == [[200, 0], [0, 1]]
     assert X.data.tolist() == [100, 100, 1]
+
+
+@pytest.mark.parametrize("dtype", [pl.Int128, pl.UInt128])
+def test_integers_too_wide_for_numpy(dtype):
+    column = pl.Series([2**100, None, 3], dtype=dtype)
+    for others in {}, {"b": [1.5, 2, 3]}, {"b": ["x", "y", "x"]}:
+        table = read_table(pl.DataFrame({"a": column, **others}))
+        np.testing.assert_array_equal(table.values[:, 0], [2.0**100, np.nan, 3])
+    assert read_target(column.fill_null(3), 3, "classes").classes.tolist() == [3, 2**100]

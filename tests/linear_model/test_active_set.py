@@ -87,6 +87,28 @@ def test_ridge_under_a_row_of_sentinels(form, size, rng):
     assert_allclose(Ridge().fit(form(X), y).coef_, expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(900, 250), (250, 600)])
+@pytest.mark.parametrize("twins", [False, True])
+def test_conjugate_gradients_go_on_under_large_columns_that_agree(shape, twins, rng):
+    X, y = problem(rng, *shape)
+    if twins:
+        X[:, :2] += 1e9 * rng.normal(size=(len(X), 1))
+    else:
+        X = with_sentinels(X, 1e9)
+    stacked = np.vstack([X - X.mean(axis=0), np.eye(shape[1])])
+    expected = np.linalg.lstsq(stacked, np.append(y - y.mean(), np.zeros(shape[1])), 1e-15)[0]
+    assert_allclose(Ridge().fit(sparse.csr_array(X), y).coef_, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("alpha", [1, 1e-6, 1e-20, 0])
+def test_conjugate_gradients_owe_nothing_to_a_column_s_distance_from_zero(alpha, rng):
+    X, y = problem(rng, 250, 600)
+    expected = Ridge(alpha).fit(X, y)
+    X[:, 1] += 1e8
+    found = Ridge(alpha).fit(sparse.csr_array(X), y)
+    assert_allclose(found.coef_, expected.coef_, atol=1e-6)
+
+
 def test_the_rounding_of_float32_shares_is_no_signal(rng):
     X = rng.dirichlet(np.ones(8), 500).astype(np.float32)
     y = X @ np.arange(8) + rng.normal(size=500)
