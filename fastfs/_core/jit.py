@@ -8,9 +8,14 @@ import functools
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 from numba.extending import overload, register_jitable
 
 _OPTIONS: dict[str, Any] = {
@@ -41,29 +46,40 @@ def _name_for_cache(function: Callable[..., Any]) -> None:
     function.__qualname__ += "_" + _fingerprint(function.__module__)
 
 
-def _cached(compile_with: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    try:
-        return compile_with(cache=True)(function)
-    except RuntimeError:  # no writable folder for the cache
-        return compile_with()(function)
+class _QuickCache(FunctionCache):
+    """Numba's own first imports all that it can compile, which takes longer than most fits."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
+    with suppress(RuntimeError):  # no writable folder for the cache
+        compiled._cache = _QuickCache(function)
+    return compiled
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
     _name_for_cache(function)
-    compile_with = functools.partial(numba.njit, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return _cached(compile_with, function)
+    return _cached(numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function), function)
 
 
 def callback(signature: str) -> Callable[[Any], Callable[[], Any]]:
     """For a function that Cython calls without the GIL. Calling the result compiles it, once."""
     # ``carray`` needs the runtime, though its arrays have no owner to count.
     options: dict[str, Any] = _OPTIONS | {"_nrt": True}
-    compile_with = functools.partial(numba.cfunc, signature, **options)
+
+    def build(function: Any) -> Any:
+        compiled = _cached(CFunc(function, normalize_signature(signature), {}, options), function)
+        compiled.compile()
+        return compiled
 
     def decorate(function: Any) -> Callable[[], Any]:
         _name_for_cache(function)
-        return functools.cache(lambda: _cached(compile_with, function))
+        return functools.cache(functools.partial(build, function))
 
     return decorate
 

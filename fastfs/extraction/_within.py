@@ -102,7 +102,9 @@ def _solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.n
         rests[dropped[varying], np.arange(rests.shape[1])] = 1
         rests[kept] = -solve(R[np.ix_(kept, dropped[varying])])[0]
         cell_rounding = 2.0 ** (-23 if Z.X.dtype == np.float32 else -52)
-        rounding = cell_rounding * (1 + abs(Z.centres).max(axis=0) * Z.scale) @ abs(rests)
+        rounding = (
+            cell_rounding * (1 + abs(Z.centres).max(axis=0) * np.asarray(Z.scale)) @ abs(rests)
+        )
         real = unexplained[varying] > np.maximum(rounding, 1e-13)
         real |= np.vecdot(rests, R @ rests, axis=0) > _SINGULAR
         if real.any() and not (unexplained[~varying] > 0).any():

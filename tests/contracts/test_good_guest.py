@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 
 from fastfs._core import threads
-from tests.estimators import assert_close, make, over, result, table
+from tests.estimators import CLASSES, assert_close, make, over, result, table
 
 
 @pytest.fixture(autouse=True)
@@ -88,17 +88,18 @@ assert "dask" not in sys.modules and "matplotlib" not in sys.modules
     assert done.stdout == done.stderr == ""
 
 
-def test_a_second_process_compiles_nothing():
-    for cls in ("ReliefF", "MultiSURF"):
-        result(make(getattr(sys.modules["fastfs"], cls)), *table())
+def test_a_second_process_neither_compiles_nor_loads_the_compiler():
+    for cls in CLASSES:
+        result(make(cls), *table())
     python("""
-import fastfs
+import sys
 from numba.core import event
-from tests.estimators import table
+from tests.estimators import CLASSES, make, result, table
 with event.install_recorder("numba:compile") as compiles:
-    fastfs.ReliefF().fit(*table())
-    fastfs.MultiSURF().fit(*table())
+    for cls in CLASSES:
+        result(make(cls), *table())
 assert not compiles.buffer
+assert "numba.np.linalg" not in sys.modules
 """)
 
 
