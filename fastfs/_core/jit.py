@@ -64,7 +64,8 @@ def _cached(compiled: Any, function: Callable[..., Any]) -> Any:
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
     _name_for_cache(function)
-    return _cached(numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function), function)
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "no_cfunc_wrapper": True}
+    return _cached(numba.njit(**options)(function), function)
 
 
 def callback(signature: str) -> Callable[[Any], Callable[[], Any]]:

@@ -106,7 +106,7 @@ def _solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.n
             cell_rounding * (1 + abs(Z.centres).max(axis=0) * np.asarray(Z.scale)) @ abs(rests)
         )
         real = unexplained[varying] > np.maximum(rounding, 1e-13)
-        real |= np.vecdot(rests, R @ rests, axis=0) > _SINGULAR
+        real |= np.vecdot(rests.T, rests.T @ R) > _SINGULAR
         if real.any() and not (unexplained[~varying] > 0).any():
             return _solve_with_rests(R, right, Z, kept, rests[:, real], rounding[real])
     return None if (unexplained > 1e-4 * abs(right).max(initial=1e-300)).any() else solved
@@ -123,7 +123,7 @@ def _solve_with_rests(
     """Solve on the kept columns and ``Z @ rests``, magnified as far as their rounding allows."""
     images = np.hstack([Z.through_rows(rests[:, part]) for part in spans(rests.shape[1], 16)])
     images /= Z.shape[0]
-    spreads = np.sqrt(abs(np.vecdot(rests, images, axis=0)))
+    spreads = np.sqrt(abs(np.vecdot(rests.T, images.T)))
     units = np.maximum(spreads, np.minimum(rounding / _SINGULAR**0.5, 1))
     rests, images = rests / units, images / units
     products = np.block([[R[np.ix_(kept, kept)], images[kept]], [images[kept].T, rests.T @ images]])
