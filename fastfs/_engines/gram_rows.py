@@ -27,6 +27,7 @@ class Forecast(NamedTuple):
 
     columns: np.ndarray  # those likely to enter; a wrong guess costs only time
     centre: np.ndarray  # near the means, and exactly a constant column's value
+    variances: np.ndarray | None = None  # if it saw all the rows
 
 
 class SquaredByRows(Squared):
@@ -47,6 +48,8 @@ class SquaredByRows(Squared):
     @cached_property
     def variances(self) -> np.ndarray:  # type: ignore[override]
         """They take a pass, and a path does without them."""
+        if self.forecast.variances is not None:
+            return self.forecast.variances
         found = table_moments(self.table, "diagonal", self.workers, None, self.given_weights)
         return self.mean_squares(found.means[0], found.within)
 
@@ -60,15 +63,20 @@ class SquaredByRows(Squared):
 
     def _survey(self) -> None:
         p = self.X.shape[1]
+        if len(self.forecast.columns) == p:
+            self.describe(*self._take_whole_matrix())
+            return
         self.flat = self.at_hand = np.empty(0, np.intp)
         self.made, self.places = np.empty((0, p)), np.full(p, -1)
         self._make_rows(self.forecast.columns)
 
     def _gram_rows(self, coordinates: np.ndarray) -> np.ndarray | None:
         if not self.whole and len(new := coordinates[self.places[coordinates] < 0]):
+            # While y's own columns are missing, as they may be at first, all the others pull too.
+            outlook, p = self.outlook * (self.spent > 0), len(self.places)
             self.spent += PASS + len(new)
-            if self.spent > WHOLE * len(self.places) and len(self.places) <= MOST_GRAM:
-                self._take_whole_matrix()
+            if max(self.spent / p, outlook) > WHOLE and p <= MOST_GRAM:
+                self._switch_to_whole()
             else:
                 self._make_rows(new)
         if self.whole:

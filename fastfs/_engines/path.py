@@ -229,6 +229,7 @@ class Path:
             # Let one pass bring what the rest of the path lacks.
             pulls = self._pulls([missed, self._glimpse(lowest)])
             self.pulls = alpha * np.maximum(pulls[0] / missed.alpha, pulls[1] / lowest)
+            self._note_outlook(pulls[1], lowest)
         if missed:
             kept, bar = self.working, 0.9 * alpha
         else:
@@ -243,13 +244,17 @@ class Path:
         """A loose solution further on, from which the next solve would have to come back."""
         return self.loss.solve(alpha, self.gap_wanted * _GLIMPSE_SLACK, self.penalty.max_iter)
 
+    def _note_outlook(self, pulls: np.ndarray, lowest: float) -> None:
+        bar = 0.99 * self.penalty.l1_ratio * lowest
+        self.loss.outlook = float((pulls[self.usable] > bar).mean())
+
     def _check(self, solutions: list[Solution], batch: list[_Step], lowest: float) -> int:
         """As ``_count_good``. The same product may give the loss its outlook."""
         ratio = self.penalty.l1_ratio
         alphas, _, wanted, _ = map(np.array, zip(*batch, strict=True))
         if 0 < lowest < alphas[-1] and self.loss.wants_outlook():
             pulls = self._pulls([*solutions, self._glimpse(lowest)])
-            self.loss.outlook = float((pulls[-1, self.usable] > 0.99 * ratio * lowest).mean())
+            self._note_outlook(pulls[-1], lowest)
         else:
             pulls = self._pulls(solutions)
         return self._count_good(pulls[: len(batch)], ratio * alphas, wanted)

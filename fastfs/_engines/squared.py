@@ -23,6 +23,7 @@ from fastfs._engines.working_set import (
 
 TALL = 10  # rows to a column
 _WHOLE_COLUMNS = 500
+_HANDFUL, _PER_ENTERING = 8, 16  # columns that enter; and those of the table to each of them
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
@@ -41,14 +42,15 @@ def _is_small(X: Any, per_entry: float) -> bool:
     return X.nnz * (X.nnz / n + 10) + per_entry * p * p < _ROUNDS_COST
 
 
-def gram_is_cheap(table: Table, one_alpha: bool = False) -> bool:
-    """Whether the whole Gram matrix pays from the start, however few columns enter."""
+def gram_is_cheap(table: Table, one_alpha: bool = False, count: float = np.inf) -> bool:
+    """Whether the whole Gram matrix pays from the start, on a path to this count of columns."""
     (n, p), X = table.shape, table.values
     if table.is_sparse:
         short_rows = X.format == "csr" and (p * p < X.nnz < _SHORT_ROW * n or _is_small(X, _MADE))
         return p <= 64 or (short_rows and p <= min(n, _WHOLE_COLUMNS))
-    narrow, rows_each = (250, TALL) if one_alpha else (400, 1)
+    narrow, rows_each = (250, TALL) if one_alpha or count <= _HANDFUL else (400, 1)
     cheap = p <= max(narrow, min(n / rows_each, _WHOLE_COLUMNS))
+    cheap |= p <= min(_PER_ENTERING * count, 2 * n, MOST_GRAM) and count < np.inf
     return cheap or table.is_lazy or is_very_tall(X)
 
 
@@ -157,12 +159,15 @@ class Squared(Loss):
     def hessian(self) -> Hessian:
         return Hessian(self.weights[None])
 
+    def _switch_to_whole(self) -> None:
+        self._take_whole_matrix()
+        # Another working set would copy much of the matrix again.
+        self.most_share = 0 if self.outlook > _MOST_ENTER else 0.4
+
     def _gram_rows(self, coordinates: np.ndarray) -> np.ndarray | None:
         """These rows of the Gram matrix, or None if the columns themselves serve better."""
         if not self.whole and self._whole_would_pay(len(coordinates)):
-            self._take_whole_matrix()
-            # Another working set would copy much of the matrix again.
-            self.most_share = 0 if self.outlook > _MOST_ENTER else 0.4
+            self._switch_to_whole()
         if not self.whole:
             return None
         return self.gram if len(coordinates) == len(self.gram) else self.gram[coordinates]

@@ -14,7 +14,7 @@ from fastfs._core.target import Target
 from fastfs._core.threads import Workers
 from fastfs._engines.descent import Loss, Penalty, Solution
 from fastfs._engines.fold_moments import FoldMoments
-from fastfs._engines.forecast import forecast
+from fastfs._engines.forecast import Aim, Data, forecast
 from fastfs._engines.gram_rows import SquaredByRows
 from fastfs._engines.logistic import Logistic
 from fastfs._engines.path import Path
@@ -81,7 +81,7 @@ class Problem:
         known = self.fold_moments.over(train) if self.fold_moments else None
         return Squared(*self._data(weights), known=known)
 
-    def _data(self, weights: Any) -> tuple[Table, np.ndarray, Any, bool, Workers]:
+    def _data(self, weights: Any) -> Data:
         quiet = Workers(self.workers.n_jobs)
         return self.table, self.target.values, weights, self.fit_intercept, quiet
 
@@ -102,8 +102,8 @@ class Problem:
             return Path(loss := self.loss(), self._penalty_of(loss))
         data, one_alpha = self._data(self.weights), one_alpha and self.penalty.l1_ratio > 0
         swept = swept_path_for(self.table, self.fit_intercept) if one_alpha else None
-        whole = not swept and gram_is_cheap(self.table, one_alpha)
-        if likely := forecast(*data, self._penalty_of, lowest_of, count, one_alpha and whole):
+        whole = not swept and gram_is_cheap(self.table, one_alpha, count)
+        if likely := forecast(data, Aim(self._penalty_of, lowest_of, count, one_alpha), whole):
             return Path(loss := SquaredByRows(*data, likely), self._penalty_of(loss))
         loss = Squared(*data, whole)
         return (swept or Path)(loss, self._penalty_of(loss))

@@ -78,6 +78,35 @@ def test_a_forecast_spares_the_whole_matrix_and_changes_nothing(fit, tall, monke
     assert_allclose(found, fit(*tall), atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("fit", "noise", "first", "last"),
+    [
+        (lambda X, y: lasso_path(X, y, 20, eps=0.1, tol=1e-12).coefs, 1, False, False),
+        (lambda X, y: lasso_path(X, y, 20, tol=1e-12).coefs, 1, True, True),
+        (lambda X, y: lasso_path(X, y, 20, eps=0.1, tol=1e-12).coefs, 100, False, True),
+        (lambda X, y: LassoSelector(12, tol=1e-12).fit(X, y).feature_importances_, 1, False, False),
+        (lambda X, y: LassoSelector(60, tol=1e-12).fit(X, y).feature_importances_, 1, True, True),
+    ],
+)
+def test_a_middling_table_gets_its_whole_matrix_only_if_many_enter(
+    fit, noise, first, last, rng, monkeypatch
+):
+    X, y = sparse_signal(rng, 1500, 601, noise)
+    seen = []
+
+    def watched(loss, penalty):
+        seen.append((loss, loss.whole))
+        return Path(loss, penalty)
+
+    monkeypatch.setattr(_problem, "Path", watched)
+    found = fit(X, y)
+    loss, whole_at_first = seen[-1]
+    assert (whole_at_first, loss.whole) == (first, last)
+    monkeypatch.setattr(_problem, "forecast", lambda *_: None)
+    monkeypatch.setattr(_problem, "gram_is_cheap", lambda *_: False)
+    assert_allclose(found, fit(X, y), atol=1e-7)
+
+
 @pytest.mark.parametrize("row", [0, 500])
 @pytest.mark.parametrize(
     ("value", "message"), [(np.nan, "NaN.*column 200"), (np.inf, "infinity"), (1e200, "overflow")]
