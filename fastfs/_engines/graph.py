@@ -1,4 +1,4 @@
-"""The neighbour graph that Isomap, LLE and eigenmaps share, its bridges and its shortest paths."""
+"""The neighbour graph that Isomap, LLE and eigenmaps share, and its bridges."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from fastfs._core.threads import Workers, spans
+from fastfs._core.threads import Workers
 from fastfs._engines.points import Points
-from fastfs._kernels.paths import search_from
 
 _BRIDGE_SHARE = 0.05
 
@@ -79,27 +78,3 @@ def bridge(points: Points, pieces: np.ndarray, least: int, workers: Workers) -> 
     links = Links(*map(np.concatenate, zip(*found, strict=True)))
     distinct = np.unique(links.starts * len(pieces) + links.ends, return_index=True)[1]
     return Links(*(part[distinct] for part in links))
-
-
-def shortest_paths(graph: Any, sources: np.ndarray | None, workers: Workers) -> np.ndarray:
-    """Distances from some nodes, or from all, to every node of a symmetric CSR graph."""
-    n = graph.shape[0]
-    sources = np.arange(n) if sources is None else sources
-    arrays = graph.indptr.astype(np.intp), graph.indices.astype(np.intc), graph.data
-    out, solved = np.empty((len(sources), n)), np.full(n, -1, np.intp)
-    # Each wave reuses the rows of earlier waves, and is the faster the more evenly they are spread.
-    order, done = np.random.default_rng(0).permutation(len(sources)), 0
-    while done < len(order):
-        wave = order[done : done + max(done // 2, 16)] if len(sources) == n else order
-
-        def search(some: slice) -> None:
-            search_from(*arrays, sources[wave[some]], wave[some], solved, out)
-
-        workers.run(
-            search,
-            spans(len(wave), min(len(wave) // 8, 2e6 // graph.nnz)),
-            2.0 * len(wave) * graph.nnz,
-            label="paths" if len(wave) > n / 4 or len(sources) < n else None,
-        )
-        solved[sources[wave]], done = wave, done + len(wave)
-    return out

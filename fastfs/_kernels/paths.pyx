@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY
-
 
 cdef inline void sift_up(double* keys, int* nodes, int* places, int at, double key, int node) noexcept nogil:
     cdef int parent
@@ -29,45 +27,25 @@ cdef inline void sift_down(double* keys, int* nodes, int* places, int size, doub
     keys[at], nodes[at], places[node] = key, node, at
 
 
-def search_from(
-    const Py_ssize_t[::1] starts, const int[::1] ends, const double[::1] lengths,
-    const Py_ssize_t[::1] sources, const Py_ssize_t[::1] rows, const Py_ssize_t[::1] solved, double[:, ::1] out,
-):
-    """Fill ``out[rows[s]]`` with the distances from ``sources[s]``, by Dijkstra on a 4-ary heap.
-
-    ``solved[v]`` is the row that already holds node v's distances, or -1. The search does not go
-    on from such a node, but takes all the paths through it from that row.
-    """
-    cdef int n = len(starts) - 1, size, node, other
-    cdef double[::1] keys = np.empty(n + 1)
+def search_from(const Py_ssize_t[::1] starts, const int[::1] ends, const double[::1] lengths, int source):
+    """The distances from a node, by Dijkstra's search on a 4-ary heap."""
+    cdef int n = len(starts) - 1, size = 1, node, other
+    cdef double[::1] keys = np.empty(n + 1), distances = np.full(n, np.inf)
     cdef int[::1] nodes = np.empty(n + 1, np.intc), places = np.full(n, -1, np.intc)
-    cdef Py_ssize_t s, e
+    cdef Py_ssize_t e
     cdef double key, through
-    cdef double* distances
-    cdef const double* known
     with nogil:
-        for s in range(len(sources)):
-            distances = &out[rows[s], 0]
-            for e in range(n):
-                distances[e] = INFINITY
-            distances[sources[s]], keys[0], nodes[0], size = 0, 0, sources[s], 1
-            while size:
-                key, node, size = keys[0], nodes[0], size - 1
-                if size:
-                    sift_down(&keys[0], &nodes[0], &places[0], size, keys[size], nodes[size])
-                places[node] = -1
-                if key > distances[node]:  # a solved node has since offered a shorter way
-                    continue
-                if solved[node] >= 0:
-                    known = &out[solved[node], 0]
-                    for e in range(n):
-                        through = key + known[e]
-                        distances[e] = through if through < distances[e] else distances[e]
-                    continue
-                for e in range(starts[node], starts[node + 1]):
-                    other, through = ends[e], key + lengths[e]
-                    if through < distances[other] * (1 - 1e-15):
-                        distances[other] = through
-                        if places[other] < 0:
-                            places[other], size = size, size + 1
-                        sift_up(&keys[0], &nodes[0], &places[0], places[other], through, other)
+        distances[source], keys[0], nodes[0] = 0, 0, source
+        while size:
+            key, node, size = keys[0], nodes[0], size - 1
+            if size:
+                sift_down(&keys[0], &nodes[0], &places[0], size, keys[size], nodes[size])
+            places[node] = -1
+            for e in range(starts[node], starts[node + 1]):
+                other, through = ends[e], key + lengths[e]
+                if through < distances[other]:
+                    distances[other] = through
+                    if places[other] < 0:
+                        places[other], size = size, size + 1
+                    sift_up(&keys[0], &nodes[0], &places[0], places[other], through, other)
+    return distances.base

@@ -12,7 +12,8 @@ from fastfs._core.notices import warn
 from fastfs._core.params import NONE, POSITIVE, one_of
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.dense_eigen import fix_signs
-from fastfs._engines.graph import NO_LINKS, Links, bridge, directed, shortest_paths, undirected
+from fastfs._engines.geodesics import shortest_paths
+from fastfs._engines.graph import NO_LINKS, Links, bridge, directed, undirected
 from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._engines.points import Distances, Points
 from fastfs.extraction._classical_mds import scale_distances, triangulate
@@ -106,8 +107,8 @@ class GraphEmbedding(Embedding):
 class Isomap(GraphEmbedding):
     """Classical scaling of the shortest paths in the neighbour graph (Tenenbaum et al. 2000).
 
-    An exact fit takes O(n^2 log n) time and holds one n x n array. With m landmarks it takes
-    O(mn log n) time and O(mn) memory.
+    An exact fit takes about O(n^2 log n) time and holds one n x n array. With m landmarks it
+    takes O(mn log n) time and O(mn) memory.
 
     Parameters
     ----------

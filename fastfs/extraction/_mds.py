@@ -15,7 +15,7 @@ from fastfs._core.params import one_of
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import Table
 from fastfs._core.threads import Workers, spans
-from fastfs._engines.graph import shortest_paths
+from fastfs._engines.geodesics import shortest_paths
 from fastfs._engines.points import Coordinates, Points, check_distances, check_symmetric
 from fastfs._kernels.stress import guttman_rows, place_rows
 from fastfs.extraction._classical_mds import ClassicalMDS
