@@ -105,7 +105,7 @@ class CompressedRows:
 
 def in_format(X: Any, wanted: str, workers: Workers) -> Any:
     """A CSR or CSC matrix as "csr" or "csc". SciPy converts on one thread, and this on all."""
-    if X.format == wanted or not workers.would_share(X.nnz):
+    if X.format == wanted or not workers.would_share(cost := 3 * X.nnz):
         return X.asformat(wanted)
     source, length = CompressedRows(X), X.shape[wanted == "csc"]
     # Each part counts every column. The result is the same for any number of parts.
@@ -119,7 +119,7 @@ def in_format(X: Any, wanted: str, workers: Workers) -> Any:
                 source.arrays, part[1].start, part[1].stop, by_part[part[0]], *shared
             ),
             parts,
-            X.nnz,
+            cost,
         )
 
     run(count_columns, counts)

@@ -193,7 +193,7 @@ class Squared(Loss):
     def _on_columns(self, columns: Columns, terms: Terms) -> Quadratic:
         curvature, m, n = self.variances[self.coordinates], len(terms.c), len(self.y)
         if not isinstance(columns, DenseColumns):
-            rough = self.sweeps_suffice and columns.matrix_is_dear
+            rough = self.sweeps_suffice and (self.sweeping or columns.matrix_is_dear)
             return SparseQuadratic(
                 columns, terms, self.weights[None], curvature, self.left, rough=rough
             )

@@ -20,7 +20,8 @@ from fastfs._kernels.rounded_solver import RoundedSolver
 
 _SAMPLED_ROWS, _UNALIKE = 256, 0.01
 _FEW_CELLS = 200_000  # dense ones, whose copy costs less than a round of working sets
-_FEW_STORED = 60_000  # as ``sweep_cost`` counts
+_FEW_STORED, _MOST_STORED = 60_000, 2_000_000  # as ``sweep_cost`` counts
+_PULLED, _ENTERED = 0.2, 0.1  # shares of a larger sparse table's columns
 _FEW_COLUMNS = 160  # whose matrix is always quicker
 _MANY = 128  # columns that may enter
 _LEAST_SHARE = 5e-4  # of the largest alpha; below it sweeps crawl, and in a crowd sooner
@@ -36,7 +37,7 @@ def swept_path_for(table: Table, fit_intercept: bool) -> type[SweptPath] | None:
     ):
         return None
     if table.is_sparse:
-        return SparsePath if sweep_cost(X, p) < _FEW_STORED else None
+        return SparsePath if sweep_cost(X, p) < _MOST_STORED else None
     with np.errstate(all="ignore"):  # a later pass names any bad cell
         some = some_of(X[:: n // _SAMPLED_ROWS + 1].T).astype(np.float64)
         if fit_intercept:
@@ -75,6 +76,9 @@ class SweptPath(Path, ABC):
     def _sweep(self, alpha: float) -> None:
         """Set ``last``, and unless that is close enough, the ``pulls`` at it."""
 
+    def _n_pulled(self, alpha: float) -> int:
+        return int(np.count_nonzero(self.pulls > alpha * self.penalty.l1_ratio))
+
     def _come_down(self, solver: Any, alpha: float) -> None:
         """One sweep at each of a few larger alphas: from zero, more would enter than can stay."""
         stone = self.alpha_max
@@ -83,28 +87,40 @@ class SweptPath(Path, ABC):
 
 
 class SparsePath(SweptPath):
+    """On a small sparse table, or a larger one of which many columns enter."""
+
+    @property
+    def _is_small(self) -> bool:
+        return sweep_cost(self.loss.X, len(self.usable)) < _FEW_STORED
+
     def _pays(self, alpha: float) -> bool:
-        return self.loss.stays_sparse(len(self.usable))
+        m = len(self.usable)
+        return self.loss.stays_sparse(m) and (self._is_small or self._n_pulled(alpha) > _PULLED * m)
 
     def _sweep(self, alpha: float) -> None:
+        small, count = self._is_small, _MOST_SWEEPS
+        self.loss.sweeping = not small  # a small table's matrix may be quicker yet
         self._focus(self.usable, self.start or self.first)
-        self.working, solver = self.free, self.loss.quadratic.solver
+        self.working, solver, self.loss.sweeping = self.free, self.loss.quadratic.solver, False
         if self.start is None:
             self._come_down(solver, alpha)
-        solver.solve(alpha, self.gap_wanted, min(self.penalty.max_iter, _MOST_SWEEPS))
+        if not small:  # columns that are alike pull together, though few of them enter
+            solver.sweep_only(alpha, 1)
+            count = count if np.count_nonzero(solver.point) > _ENTERED * len(self.usable) else 1
+        solver.solve(alpha, self.gap_wanted, min(self.penalty.max_iter, count))
         self.last = self.loss.solution(
             alpha, self.usable, solver.point, solver.gap, solver.n_sweeps
         )
         if solver.gap > self.gap_wanted:
-            self.pulls, self.loss.sweeps_suffice = self._pulls([self.last])[0], False
+            self.pulls, self.loss.sweeps_suffice = self._pulls([self.last])[0], not small
 
 
 class RoundedPath(SweptPath):
     """On a rounded copy of a dense table."""
 
     def _pays(self, alpha: float) -> bool:
-        X, n_pulled = self.loss.X, np.count_nonzero(self.pulls > alpha * self.penalty.l1_ratio)
-        many = min(int(n_pulled), len(X) / self.penalty.l1_ratio) > _MANY
+        X = self.loss.X
+        many = min(self._n_pulled(alpha), len(X) / self.penalty.l1_ratio) > _MANY
         return many or X.size < _FEW_CELLS or gram_is_cheap(self.loss.table)
 
     def _solver(self) -> RoundedSolver:

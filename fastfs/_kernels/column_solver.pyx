@@ -106,17 +106,22 @@ cdef class SparseSolver(ColumnSolver):
         self.by_row, self.mixed = by_row, np.zeros(h.shape[1] * self.coupled)
 
     cdef double gradient(self, Py_ssize_t j) noexcept nogil:
-        cdef Py_ssize_t e
+        cdef Py_ssize_t e, first = self.starts[j], end = self.starts[j + 1]
         cdef const Row* state = <Row*> &self.by_row[self.classes[j], 0, 0]
-        cdef double total = 0
+        cdef double total = 0, other = 0
+        self.work += 2 * (end - first)
         if self.coupled:
-            for e in range(self.starts[j], self.starts[j + 1]):
+            for e in range(first, end):
                 total += self.values[e] * (state[self.rows[e]].fitted - state[self.rows[e]].h * self.mixed[self.rows[e]])
         else:
-            for e in range(self.starts[j], self.starts[j + 1]):
+            while end - first >= 16:  # one running sum would wait on each addition
+                for e in range(first, first + 16, 4):
+                    total += self.values[e] * state[self.rows[e]].fitted + self.values[e + 1] * state[self.rows[e + 1]].fitted
+                    other += self.values[e + 2] * state[self.rows[e + 2]].fitted + self.values[e + 3] * state[self.rows[e + 3]].fitted
+                first += 16
+            for e in range(first, end):
                 total += self.values[e] * state[self.rows[e]].fitted
-        self.work += 2 * (self.starts[j + 1] - self.starts[j])
-        return self.c[j] - total + self.means[j] * self.mean_fitted
+        return self.c[j] - (total + other) + self.means[j] * self.mean_fitted
 
     cdef void move(self, Py_ssize_t j, double step) noexcept nogil:
         cdef Py_ssize_t e

@@ -190,3 +190,14 @@ def test_a_short_path_on_a_small_sparse_table_agrees_with_its_dense_form(options
     assert_allclose(
         X @ found.coefs + found.intercepts, X @ expected.coefs + expected.intercepts, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"positive": True}, {"l1_ratio": 0.4}])
+@pytest.mark.parametrize(("alike", "share"), [(0, 0.01), (3, 0.1), (3, 0.005)])
+def test_a_larger_sparse_table_agrees_with_its_dense_form(options, alike, share, rng):
+    X, y, _ = problem(rng, 1500, 900)
+    X = (X + alike * rng.normal(size=(1500, 1))) * (rng.random(X.shape) < 0.11)
+    y += X[:, :30].sum(axis=1)
+    model = Lasso(share * abs(X.T @ (y - y.mean())).max() / len(y), tol=1e-12, **options)
+    expected = model.fit(X, y).coef_
+    assert_allclose(model.fit(sparse.csr_array(X), y).coef_, expected, atol=1e-5)
