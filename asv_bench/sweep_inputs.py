@@ -1,4 +1,4 @@
-"""The sweep's inputs: ten forms of a generated table, and the real sets."""
+"""The sweep's inputs: twelve forms of a generated table, and the real sets."""
 
 from functools import cache
 
@@ -7,15 +7,25 @@ import pandas as pd
 from benchmarks.workloads.base import DATA, classes
 from scipy import sparse
 
-# Tiny, tall and wide shapes, by how a method's cost grows with the rows.
+# Tiny, tall, wide and middling shapes, by how a method's cost grows with the rows.
 SHAPES = {
-    "linear": ((83, 17), (31_007, 113), (337, 6421)),
-    "quadratic": ((83, 17), (1511, 59), (191, 3301)),
+    "linear": ((83, 17), (31_007, 113), (337, 6421), (2503, 709)),
+    "quadratic": ((83, 17), (1511, 59), (191, 3301), (907, 311)),
 }
 # The least and the most rows and columns of drawn ones.
 RANGES = {
-    "linear": (((40, 6), (200, 30)), ((400, 6), (60_000, 200)), ((40, 500), (500, 8000))),
-    "quadratic": (((40, 6), (200, 30)), ((300, 6), (2000, 100)), ((40, 400), (400, 4000))),
+    "linear": (
+        ((40, 6), (200, 30)),
+        ((400, 6), (60_000, 200)),
+        ((40, 500), (500, 8000)),
+        ((600, 250), (4000, 1200)),
+    ),
+    "quadratic": (
+        ((40, 6), (200, 30)),
+        ((300, 6), (2000, 100)),
+        ((40, 400), (400, 4000)),
+        ((400, 100), (1200, 800)),
+    ),
 }
 
 
@@ -28,9 +38,13 @@ def drawn_shapes(seed):
     }
 
 
-def forms(tiny, tall, wide):
+def thinned(X):
+    return sparse.csr_array(X * (np.random.default_rng(1).random(X.shape) < 0.1))
+
+
+def forms(tiny, tall, wide, middling):
     (X, y), (n, p) = classes(*tall), tall
-    thinned = X * (np.random.default_rng(1).random(X.shape) < 0.1)
+    square, labels = classes(*middling)
     return {
         "tiny": classes(*tiny),
         "tall": (X, y),
@@ -39,7 +53,9 @@ def forms(tiny, tall, wide):
         "Fortran": (np.asfortranarray(X), y),
         "integer": ((10 * X).astype(np.int16), y),
         "frame": (pd.DataFrame(X).add_prefix("x"), y),
-        "sparse": (sparse.csr_array(thinned), y),
+        "sparse": (thinned(X), y),
+        "middling": (square, labels),
+        "middling sparse": (thinned(square), labels),
         "many classes": classes(max(n // 4, 170), p, 17),
         "imbalanced": (X, (X[:, 0] + X[:, -1] > 3).astype(int)),
     }

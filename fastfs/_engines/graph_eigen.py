@@ -12,7 +12,7 @@ from fastfs._engines.dense_eigen import dense_eigenpairs
 from fastfs._engines.eigen import prefers_dense, top_by_products
 from fastfs._engines.sparse_factor import SparseFactor, require_room
 
-_WIDEST_CUT = 1200
+_WIDEST_CUT, _MOST_DENSE = 1200, 4000
 _WIDEST_SPAN = 1e7
 
 
@@ -29,6 +29,11 @@ def _sweep(M: Any) -> tuple[np.ndarray, int]:
     return turns, (turns[order[1:]] - turns[parents[order[1:]]]).max(initial=0)
 
 
+def _bottom_of_dense(M: np.ndarray, null: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    values, vectors = dense_eigenpairs(-M - 2 * abs(M).sum(axis=1).max() * np.outer(null, null), k)
+    return -values, vectors
+
+
 def bottom_eigenpairs(
     M: Any, null: np.ndarray, k: int, shift: float, workers: Workers, ceiling: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -39,18 +44,16 @@ def bottom_eigenpairs(
     n = M.shape[0]
     null = null / np.linalg.norm(null)
     if prefers_dense(n, k):
-        dense = M.toarray()
-        values, vectors = dense_eigenpairs(
-            -dense - 2 * abs(dense).sum(axis=1).max() * np.outer(null, null), k
-        )
-        return -values, vectors
-
+        return _bottom_of_dense(M.toarray(), null, k)
+    turns, widest = _sweep(M)
+    # A tangled graph's eigenvalues lie close together, and take more steps to part.
+    if n <= _MOST_DENSE and k > n / (40 if widest > n / 3 else 20):
+        return _bottom_of_dense(M.toarray(), null, k)
     known, found = null[None], np.empty(0)
 
     def deflate(V: np.ndarray) -> np.ndarray:
         return V - np.dot((known @ V).T, known).T
 
-    turns, widest = _sweep(M)
     if ceiling and widest > max(_WIDEST_CUT, 15 * np.sqrt(n)):
         rows = CompressedRows(M.tocsr())
         with serial_blas():

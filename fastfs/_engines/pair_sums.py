@@ -24,6 +24,7 @@ from fastfs._kernels.pair_totals import (
 _TIGHT = 1 / 16  # of a class's mean distance to all rows
 _SHORT_ROW = 32
 _TASK_CELLS = 1 << 20
+_LEAST_APART = 150  # long rows; with fewer, copying each class costs more than the pairs between
 _FEW_ROWS = 256  # so few pairs neither average rounding out nor take long one by one
 
 
@@ -115,6 +116,9 @@ def euclidean_sums(X: Any, codes: np.ndarray, across: bool, workers: Workers) ->
     members, X = np.split(order, np.cumsum(sizes)[:-1]), X.tocsr() if sparse.issparse(X) else X
 
     if are_few_and_long(X):
+        if not across and len(sizes) > 1 and len(X) > _LEAST_APART + 16 * len(sizes):
+            parts = (X[rows] for rows in members)
+            return np.array([np.sqrt(squares_between(A, A, workers)).sum() / 2 for A in parts])
         belongs = np.eye(len(sizes))[codes]
         with serial_blas():
             sums = belongs.T @ np.sqrt(squares_between(X, X, workers)) @ belongs

@@ -52,6 +52,14 @@ def test_extreme_units(unit, rng):
     assert found == pytest.approx(cdist(X, X).sum() / (20 * 19), rel=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.int16])
+def test_many_long_rows_are_measured_class_by_class(dtype, rng):
+    X, y = (100 * rng.normal(size=(260, 600))).astype(dtype), rng.integers(0, 3, 260)
+    y[:2] = 3
+    expected = [cdist(A, A).sum() / len(A) / (len(A) - 1) for A in (X[y == c] for c in range(4))]
+    assert fastfs.within_class_distance(X, y, metric="euclidean") == pytest.approx(expected)
+
+
 def test_embedding_quality_equals_scikit_learn(rng):
     X = rng.normal(size=(70, 600))
     found = fastfs.embedding_quality(X + 1e6, X[:, :40])
