@@ -1,5 +1,6 @@
 """One column in far larger units than the rest, or far from zero, on each route."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -302,3 +303,22 @@ def test_the_rounding_of_a_total_adds_nothing_to_lda(dtype, offset, rng):
     X, y = two_classes(rng)
     with_total = np.column_stack([X, 0.3 * X[:, 1] + X[:, 2]]) + offset
     assert_allclose(log_odds(with_total.astype(dtype), y), log_odds(X, y), atol=1e-4)
+
+
+@each_form
+@pytest.mark.parametrize("rounded", [lambda X: X.round(6), lambda X: np.float64(np.float32(X))])
+def test_lda_gives_no_weight_to_the_rounding_of_a_file(form, rounded, rng):
+    X, y = two_classes(rng)
+    mixed = X @ rng.normal(size=(8, 100))
+    found = fastfs.LDA().fit(form(rounded(mixed)), y).decision_function(mixed.round(3))
+    assert_allclose(found, log_odds(X, y), atol=0.1)
+
+
+def test_lda_tells_a_duration_from_rounding_in_chunks(rng):
+    X, y = two_classes(rng)
+    expected = log_odds(X, y)
+    X[:, 0] *= 1e7
+    X[:, 1] += X[:, 0]
+    X = np.column_stack([X, X[:, 2] + X[:, 3]])
+    lda = fastfs.LDA().fit(da.from_array(X.round(6), (700, -1)), y)
+    assert_allclose(lda.decision_function(X.round(3)), expected, atol=0.1)

@@ -66,7 +66,7 @@ def reduce_rows(
         return [None if values is None else values[rows] for values in per_row]
 
     if not is_lazy(X):
-        blocks = spans(len(X), max(CHUNK_CELLS // X.shape[1], 256))
+        blocks = spans(X.shape[0], max(CHUNK_CELLS // X.shape[1], 256))
         return functools.reduce(combine, (work(X[rows], *parts_of(rows)) for rows in blocks))
     # Partials are opaque to Dask, which would otherwise search their contents for keys.
     task, ends = dask.delayed(_on_one_thread), np.cumsum(X.chunks[0])

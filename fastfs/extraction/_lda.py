@@ -109,6 +109,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix.
 
+        Unlike ``fit``, it takes columns that agree in five or six digits for copies.
         ``classes`` may list the labels in advance. Until two have been seen, nothing is solved.
         """
         first = not hasattr(self, "classes_")

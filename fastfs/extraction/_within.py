@@ -1,21 +1,20 @@
 """Solving with the within-class scatter, however singular, and the discriminant directions."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
-from fastfs._core.threads import spans, threads_to_factorise
+from fastfs._core.threads import threads_to_factorise
 from fastfs._engines.centred import Centred
 from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments
 from fastfs._engines.row_products import row_products
+from fastfs.extraction._unshrunk import SINGULAR, solve_unshrunk
 
 _ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
-_BLURRED, _SINGULAR = 1e-8, 1e-11  # of a column's variance
 _LEAST_SHRINKAGE = 1e-8
 
 
@@ -24,7 +23,7 @@ def _unit_scale(found: Moments) -> tuple[np.ndarray, np.ndarray]:
     within = found.variances
     total = within + (found.between_factor**2).sum(axis=0)
     # A column that is constant inside every class counts as a thousand times its spread apart.
-    spread = np.where(within > _SINGULAR * total, within, 1e-6 * total)
+    spread = np.where(within > SINGULAR * total, within, 1e-6 * total)
     scale = np.divide(1, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
     return scale, within * scale**2
 
@@ -58,7 +57,7 @@ def solve_within(
     if found.kind == "pooled" and (
         not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)
     ):
-        solved = _solve_unshrunk(R, right, None if Z is None else replace(Z, scale=scale))
+        solved = solve_unshrunk(R, right, None if Z is None else replace(Z, scale=scale))
     if solved is not None:
         return solved * scale[:, None], 0.0
     if shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p:
@@ -77,62 +76,6 @@ def solve_within(
         inner = linalg.cho_solve(factor, Z.times(right), check_finite=False)
         solved = (right - (1 - shrinkage) / n * Z.transposed_times(inner)) / shrinkage
     return solved * scale[:, None], float(shrinkage)
-
-
-def _solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.ndarray | None:
-    """Solve with redundant columns left out. None if the classes differ where R has no spread.
-
-    R holds the products of Z. If that is given, it is asked for the digits that R has lost.
-    """
-    factor, order, rank, _ = linalg.lapack.dpstrf(R, tol=_SINGULAR, lower=True)
-    if Z is not None:
-        rank = np.count_nonzero(factor.diagonal()[:rank] ** 2 > _BLURRED)
-    solved = np.zeros_like(right)
-    kept, dropped = order[:rank] - 1, order[rank:] - 1
-    solve = partial(linalg.lapack.dpotrs, factor[:rank, :rank], lower=True)
-    if rank:
-        solved[kept] = solve(right[kept])[0]
-    if not len(dropped):
-        return solved
-    unexplained = abs(R[dropped] @ solved - right[dropped]).max(axis=1)
-    if Z is not None and rank:
-        varying = R[dropped, dropped] > 0
-        # What each adds to the kept columns, as a duration does to a time of starting.
-        rests = np.zeros((len(R), np.count_nonzero(varying)))
-        rests[dropped[varying], np.arange(rests.shape[1])] = 1
-        rests[kept] = -solve(R[np.ix_(kept, dropped[varying])])[0]
-        cell_rounding = 2.0 ** (-23 if Z.X.dtype == np.float32 else -52)
-        rounding = (
-            cell_rounding * (1 + abs(Z.centres).max(axis=0) * np.asarray(Z.scale)) @ abs(rests)
-        )
-        real = unexplained[varying] > np.maximum(rounding, 1e-13)
-        real |= np.vecdot(rests.T, rests.T @ R) > _SINGULAR
-        if real.any() and not (unexplained[~varying] > 0).any():
-            return _solve_with_rests(R, right, Z, kept, rests[:, real], rounding[real])
-    return None if (unexplained > 1e-4 * abs(right).max(initial=1e-300)).any() else solved
-
-
-def _solve_with_rests(
-    R: np.ndarray,
-    right: np.ndarray,
-    Z: Centred,
-    kept: np.ndarray,
-    rests: np.ndarray,
-    rounding: np.ndarray,
-) -> np.ndarray | None:
-    """Solve on the kept columns and ``Z @ rests``, magnified as far as their rounding allows."""
-    images = np.hstack([Z.through_rows(rests[:, part]) for part in spans(rests.shape[1], 16)])
-    images /= Z.shape[0]
-    spreads = np.sqrt(abs(np.vecdot(rests.T, images.T)))
-    units = np.maximum(spreads, np.minimum(rounding / _SINGULAR**0.5, 1))
-    rests, images = rests / units, images / units
-    products = np.block([[R[np.ix_(kept, kept)], images[kept]], [images[kept].T, rests.T @ images]])
-    found = _solve_unshrunk(products, np.vstack([right[kept], rests.T @ right]), None)
-    if found is None:
-        return None
-    solved = rests @ found[len(kept) :]
-    solved[kept] += found[: len(kept)]
-    return solved
 
 
 def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred | None) -> Any:

@@ -1,0 +1,88 @@
+"""Solving with a matrix of correlations in which some columns may be redundant, or all but.
+
+A column's rest is what it adds to the others, as a duration does to a time of starting.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, special
+
+from fastfs._core.chunks import reduce_rows
+from fastfs._core.threads import spans
+from fastfs._engines.centred import Centred
+from fastfs._engines.points import dense
+
+_BLURRED, SINGULAR = 1e-8, 1e-11  # of a column's variance
+_SAMPLED, _BATCH_CELLS = 256, 1 << 24
+_CANCELLED = 1e-3  # of a row's terms
+_CHANCE = 1e-12
+
+
+def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.ndarray | None:
+    """Solve with redundant columns left out. None if the classes differ where R has no spread.
+
+    R holds the products of Z. If that is given, it is asked for the digits that R has lost.
+    """
+    factor, order, rank, _ = linalg.lapack.dpstrf(R, tol=SINGULAR, lower=True)
+    order, varies = order - 1, R.diagonal() > 0
+    n_firm = np.count_nonzero(factor.diagonal()[:rank] ** 2 > _BLURRED)
+    if Z is not None and 0 < n_firm < np.count_nonzero(varies) and not right[~varies].any():
+        firm, weak = order[:n_firm], order[n_firm:][varies[order[n_firm:]]]
+        rests = np.zeros((len(R), len(weak)))
+        rests[weak, np.arange(len(weak))] = 1
+        rests[firm] = -_solve(factor, R[np.ix_(firm, weak)])
+        if (real := _are_real(rests, right, Z)).any():
+            real[: rank - n_firm] = True
+            return _solve_with_rests(R, right, Z, firm, rests[:, real])
+    solved, kept, dropped = np.zeros_like(right), order[:rank], order[rank:]
+    if rank:
+        solved[kept] = _solve(factor, right[kept])
+    unexplained = abs(R[dropped] @ solved - right[dropped])
+    return None if (unexplained > 1e-4 * abs(right).max(initial=1e-300)).any() else solved
+
+
+def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return linalg.lapack.dpotrs(factor[: len(right), : len(right)], right, lower=True)[0]
+
+
+def _rounding_of(rests: np.ndarray, Z: Any) -> np.ndarray:
+    of_cell = 2.0 ** (-23 if Z.X.dtype == np.float32 else -52)
+    return of_cell * (1 + abs(Z.centres).max(axis=0) * Z.scale) @ abs(rests)
+
+
+def _are_real(rests: np.ndarray, right: np.ndarray, Z: Any) -> np.ndarray:
+    """Which rests are more than rounding, as of a total that was written with six decimals.
+
+    Either the classes differ in them far beyond chance, or only outlying rows make them seem small.
+    """
+    gaps, rounding = rests.T @ right, np.maximum(_rounding_of(rests, Z), 1e-13)
+    if not (real := abs(gaps).max(axis=1) > rounding).any():
+        return real
+    n, counts = len(Z.codes), np.bincount(Z.codes, minlength=right.shape[1])
+    rows = reduce_rows(Z.X[:: n // _SAMPLED + 1], dense, lambda *parts: np.vstack(parts))
+    steps = np.diff(rows.astype(np.float64), axis=0) * Z.scale
+    left = abs(steps @ rests)
+    variances = np.mean(left**2, axis=0) / 2
+    between = (gaps - gaps @ counts[:, None] / n) ** 2 @ counts
+    parting = between > variances * special.chdtri(len(counts) - 1, _CHANCE)
+    ordinary = np.mean(left > _CANCELLED * abs(steps) @ abs(rests), axis=0) > 0.5
+    return real & (variances > rounding**2) & (parting | ordinary)
+
+
+def _solve_with_rests(
+    R: np.ndarray, right: np.ndarray, Z: Centred, firm: np.ndarray, rests: np.ndarray
+) -> np.ndarray | None:
+    """Solve on the firm columns and ``Z @ rests``, magnified as far as their rounding allows."""
+    batches = spans(rests.shape[1], max(_BATCH_CELLS // Z.shape[0], 16))
+    images = np.hstack([Z.through_rows(rests[:, some]) for some in batches]) / Z.shape[0]
+    spreads = np.sqrt(abs(np.vecdot(rests.T, images.T)))
+    units = np.maximum(spreads, np.minimum(_rounding_of(rests, Z) / SINGULAR**0.5, 1))
+    rests, images = rests / units, images / units
+    products = np.block([[R[np.ix_(firm, firm)], images[firm]], [images[firm].T, rests.T @ images]])
+    found = solve_unshrunk(products, np.vstack([right[firm], rests.T @ right]), None)
+    if found is None:
+        return None
+    solved = rests @ found[len(firm) :]
+    solved[firm] += found[: len(firm)]
+    return solved
