@@ -11,7 +11,7 @@ demo: $(VENV)/.has-base
 
 # Tests and lint share one install, as each would build the extensions again.
 test: $(VENV)/.has-test,lint
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto $(ARGS)
 
 # A copy gets the checked build, so that the checkout's own stays fast.
 test-checked:
