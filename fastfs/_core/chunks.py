@@ -54,6 +54,10 @@ def _on_one_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         return function(*arguments)
 
 
+def stack_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.vstack([first, second])
+
+
 def reduce_rows(
     X: Any, work: Callable[..., Any], combine: Callable[[Any, Any], Any], *per_row: Any
 ) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting
+from fastfs._core.chunks import is_lazy, reduce_rows, refuse_collecting, stack_rows
 from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.compressed_rows import CompressedRows, in_format
 from fastfs._engines.products import Products
@@ -104,7 +104,7 @@ class Centred:
     def times(self, V: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """Z @ V, for V of shape (p, k). Sums are float64 whatever the result's ``dtype``."""
         if is_lazy(self.X):
-            return self._over_chunks("times", _stacked, V).astype(dtype, copy=False)
+            return self._over_chunks("times", stack_rows, V).astype(dtype, copy=False)
         if sparse.issparse(self.X):
             V = V if self.scale is None else V * self.scale[:, None]
             shifts = self.centres @ V
@@ -291,7 +291,3 @@ def _on_chunk(
     return getattr(replace(blank, X=chunk, codes=codes), method)(
         by_row if shared is None else shared
     )
-
-
-def _stacked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.vstack([first, second])

@@ -64,8 +64,8 @@ def _from_zero(data: Data, aim: Aim, most: float, few: int = 0) -> Forecast | No
     lowest = aim.lowest_of(path)
     pulled = (path.pulls >= _NEAR * path.penalty.l1_ratio * lowest).nonzero()[0]
     if few:
-        strays = _by_chance(path, loss, lowest, n, _USUAL_NOISE * loss.scale)
-        if min(strays, aim.n_wanted) > WHOLE * p and p <= MOST_GRAM:
+        may_fill = aim.n_wanted == np.inf and p <= MOST_GRAM
+        if may_fill and _by_chance(path, loss, lowest, n, _USUAL_NOISE * loss.scale) > WHOLE * p:
             return Forecast(np.arange(p), loss.means)
         pulled = pulled[(-path.pulls[pulled]).argsort()[:few]]
     columns = np.union1d(pulled, path.free)

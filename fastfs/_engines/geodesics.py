@@ -24,24 +24,22 @@ def shortest_paths(graph: Any, sources: np.ndarray | None, workers: Workers) -> 
     n = graph.shape[0]
     sources = np.arange(n) if sources is None else sources
     arrays = graph.indptr.astype(np.intp), graph.indices.astype(np.intc), graph.data
-    out, n_pivots = np.empty((len(sources), n)), _N_PIVOTS
+    out = np.empty((len(sources), n))
+
+    def search_singly(row: int) -> None:
+        out[row] = search_from(*arrays, sources[row])
+
     if len(sources) < min(n, _LEAST_BUNDLED):
-        n_pivots = len(sources)
-    pivots = np.random.default_rng(0).permutation(len(sources))[:n_pivots]
-    workers.run(
-        lambda row: np.copyto(out[row], search_from(*arrays, sources[row])),
-        pivots.tolist(),
-        8 * n_pivots * graph.nnz,
-        label="paths" if n_pivots > _N_PIVOTS else None,
-    )
-    if len(pivots) == len(sources):
+        workers.run(search_singly, range(len(out)), 8 * len(out) * graph.nnz, label="paths")
         return out
+    pivots = np.random.default_rng(0).permutation(len(sources))[:_N_PIVOTS]
+    workers.run(search_singly, pivots.tolist(), 8 * len(pivots) * graph.nnz)
     places = np.nan_to_num(out[np.ix_(pivots, sources)], posinf=-1)
     bundles = list(_bundles(np.arange(len(sources)), places))
 
     def search(some: slice) -> None:
         near, done = aligned((n, BUNDLE), float, zeroed=False), bundles[some.start][:1]
-        out[done] = search_from(*arrays, sources[done[0]])
+        search_singly(done[0])
         for rows in bundles[some]:
             guide = done[out[np.ix_(done, sources[rows])].sum(axis=1).argmin()]
             order, stale = out[guide].argsort(), np.ones(n, bool)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from fastfs._core.chunks import reduce_rows
+from fastfs._core.chunks import reduce_rows, stack_rows
 from fastfs._core.threads import spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.points import dense
@@ -60,7 +60,7 @@ def _are_real(rests: np.ndarray, right: np.ndarray, Z: Any) -> np.ndarray:
     if not (real := abs(gaps).max(axis=1) > rounding).any():
         return real
     n, counts = len(Z.codes), np.bincount(Z.codes, minlength=right.shape[1])
-    rows = reduce_rows(Z.X[:: n // _SAMPLED + 1], dense, lambda *parts: np.vstack(parts))
+    rows = reduce_rows(Z.X[:: n // _SAMPLED + 1], dense, stack_rows)
     steps = np.diff(rows.astype(np.float64), axis=0) * Z.scale
     left = abs(steps @ rests)
     variances = np.mean(left**2, axis=0) / 2
