@@ -14,6 +14,7 @@ from fastfs._engines.long_rows import are_few_and_long, least_in_rows, squares_b
 from fastfs._engines.pair_space import DenseSpace, euclidean_space, has_whole_distances, sparse_unit
 from fastfs._engines.pair_tiles import nearest_reference, search_nearest
 from fastfs._kernels.graphs import sort_by_distance
+from fastfs._kernels.pair_sides import sides
 
 _QUERY_ROWS = 1 << 15
 _FEW_REFERENCES = 4096
@@ -130,6 +131,7 @@ class Index:
         distances = np.zeros(rows.shape)
         if not self.measure:
             return rows, distances
+        left, right = sides(left, right)
 
         def measure(some: slice) -> None:
             sort_by_distance(left, right, some.start, rows[some], distances[some])

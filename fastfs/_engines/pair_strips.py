@@ -14,6 +14,7 @@ from fastfs._engines.pair_tiles import TASK_COST
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
 from fastfs._kernels.pair_radius import RadiusRule, fill_strip, mark_by_radius
+from fastfs._kernels.pair_sides import sides
 
 _REACH = 88  # strips ahead that get a tile; about half its square in tiles, 64 MB, then wait
 _KEEP_PAIR = 1  # nanoseconds; a cheaper distance is quicker to make again than to keep
@@ -50,7 +51,7 @@ class Strips:
     """The distances from left's rows, all of them rows of right, to every row of right."""
 
     def __init__(self, left: Any, right: Any, pair_cost: float) -> None:
-        self.left, self.right, self.pair_cost = left, right, pair_cost
+        (self.left, self.right), self.pair_cost = sides(left, right), pair_cost
         self.n_tiles = whole_tiles(len(right.ids)) // TILE
         mirrored = left is right and pair_cost > _KEEP_PAIR + _KEEP_STRIP / self.n_tiles
         reach = min(_REACH, self.n_tiles - 1) * mirrored

@@ -13,6 +13,7 @@ from fastfs._engines.origin import near_origin
 from fastfs._engines.pair_space import DenseSpace, Space, euclidean_space
 from fastfs._kernels.pair_layouts import TILE
 from fastfs._kernels.pair_metrics import SCRATCH
+from fastfs._kernels.pair_sides import sides
 from fastfs._kernels.pair_totals import (
     sparse_squared_deviations,
     squared_deviations,
@@ -74,7 +75,7 @@ def sum_distances(
     rows: Any, root: bool, pair_cost: float, workers: Workers, groups: np.ndarray | None = None
 ) -> np.ndarray:
     """Sum the distances, or their roots, over pairs of packed rows, by the rows' sorted groups."""
-    n = len(rows.ids)
+    n, (rows, _) = len(rows.ids), sides(rows, rows)
     groups = np.zeros(n, np.intp) if groups is None else groups
     side = min(np.sqrt(2e7 / pair_cost), max(n / 12, np.sqrt(1e5 / pair_cost)))
     blocks = spans(n, TILE * max(round(side / TILE), 1))
@@ -104,7 +105,7 @@ def mean_pair_distance(space: Space, rows: Any, workers: Workers) -> float:
             for column in codes.values.T:
                 total += (n * n - np.sum(np.bincount(column) ** 2.0)) / 2
     elif n <= _FEW_ROWS:
-        total = sum_exact(rows)
+        total = sum_exact(sides(rows, rows)[0])
     else:
         total = sum_distances(rows, False, space.pair_cost, workers).item()
     return total / (n * (n - 1) / 2)

@@ -21,6 +21,7 @@ from fastfs._kernels.pair_nearest import (
     collect_nearest,
     select_nearest,
 )
+from fastfs._kernels.pair_sides import sides
 
 TASK_COST = 2e7  # nanoseconds; Ctrl-C is seen between tasks
 _LIST_COST = 1000  # nanoseconds that a list saves by starting from a tight limit
@@ -77,6 +78,7 @@ def search_nearest(
     saving = n * pair_cost / 2 if mirror else 0
     cheap = saving < _LIST_COST * len(sizes) or n <= 2 * TILE  # two strips are one for each core
     by_strips = cheap and k <= MOST_BOUNDED and n <= _STRIP_ROWS
+    left, right = sides(left, right)
     for targets in spans(n_targets, batch):
         count = targets.stop - targets.start
         padded = whole_tiles(count)
@@ -148,6 +150,7 @@ class _Search(NamedTuple):
 def nearest_reference(rows: Any, references: Any, pair_cost: float, workers: Workers) -> np.ndarray:
     """Each packed row's nearest reference."""
     n, m = len(rows.ids), len(references.ids)
+    references, rows = sides(references, rows)
     out = np.empty(whole_tiles(n), np.int32)
 
     def search(some: slice) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastfs._core.jit import inline, kernel
-from fastfs._kernels.pair_metrics import exact_distance
+from fastfs._kernels.pair_sides import Side, exact_distance
 
 
 @inline
@@ -36,7 +36,7 @@ def hash_sparse(indptr: Any, indices: Any, words: Any, out: Any) -> None:
 
 
 @kernel
-def sort_by_distance(left: Any, right: Any, first: int, rows: Any, distances: Any) -> None:
+def sort_by_distance(left: Side, right: Side, first: int, rows: Any, distances: Any) -> None:
     """Measure each target's rows exactly, and order them nearest first. Ties keep their order."""
     for t in range(len(rows)):
         for e in range(rows.shape[1]):

@@ -7,13 +7,14 @@ import numpy as np
 from fastfs._core.jit import kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
+from fastfs._kernels.pair_metrics import TIE
+from fastfs._kernels.pair_sides import Side, exact_distance, fill_tile
 from fastfs._kernels.simd import load, splat
 
 
 @kernel
 def nearest_one(
-    rows: Any, references: Any, start: int, stop: int, tiles: Any, scratch: Any, out: Any
+    rows: Side, references: Side, start: int, stop: int, tiles: Any, scratch: Any, out: Any
 ) -> None:
     """Set ``out[start:stop]``, which is padded to whole tiles. Ties go to the lower reference.
 
@@ -40,6 +41,6 @@ def nearest_one(
             if tiles[spare + TILE + lane] <= limit:  # too close for float32 to call
                 for i in range(n_references):
                     if tiles[i * TILE + lane] <= limit:
-                        distance = exact_distance(rows, references, j0 + lane, i)
+                        distance = exact_distance(references, rows, i, j0 + lane)
                         if distance < least * (1 - TIE):
                             least, out[j0 + lane] = distance, i

@@ -24,19 +24,19 @@ from fastfs._kernels.pair_layouts import (
 from fastfs._kernels.simd import LANES, add, convert, item, load, mul, splat, store, sub, view
 from fastfs._kernels.sparse_metrics import sparse_distance, sparse_tile
 
-SCRATCH = 2 * TILE * TILE  # float64 values that ``fill_tile`` may overwrite
+SCRATCH = 2 * TILE * TILE  # float64 values that ``tile_of`` may overwrite
 _ROWS = LANES // 4  # their totals fill half the registers
 TIE = 1e-11  # distances this close, relative to their size, differ by rounding alone
 
 
 # These two are inlined, as a call would copy every field of both sides.
 @inline_by_layout
-def fill_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
+def tile_of(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     """Set a flat tile to the distances from left's rows from i0 on to right's from j0 on."""
 
 
 @inline_by_layout
-def exact_distance(left: Any, right: Any, i: int, j: int) -> Any:
+def distance_of(left: Any, right: Any, i: int, j: int) -> Any:
     """The float64 distance from row i of left to row j of right."""
 
 
@@ -212,7 +212,7 @@ def _(presence: Any, left: Any, right: Any, i0: int, j0: int, tile: Any, scratch
         store(tile, at, simd.where(simd.less(zero, count), rescaled, everything))
 
 
-@fill_tile.register(DenseRows)
+@tile_of.register(DenseRows)
 def _(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     _numeric_tile(left.panels, right.panels, i0, j0, len(left.ids), len(right.ids), tile)
     _nominal_tile(left.planes, right.planes, i0, j0, tile)
@@ -239,7 +239,7 @@ def _(left: Any, right: Any, i: int, j: int) -> int:
     return count
 
 
-@exact_distance.register(DenseRows)
+@distance_of.register(DenseRows)
 def _(left: Any, right: Any, i: int, j: int) -> Any:
     a, b = left.values[left.ids[i]], right.values[right.ids[j]]
     distance = 0.0
@@ -254,5 +254,5 @@ def _(left: Any, right: Any, i: int, j: int) -> Any:
     return rescale_distance(distance, compared, left.n_columns)
 
 
-fill_tile.register(SparseRows)(sparse_tile)
-exact_distance.register(SparseRows)(sparse_distance)
+tile_of.register(SparseRows)(sparse_tile)
+distance_of.register(SparseRows)(sparse_distance)

@@ -13,7 +13,8 @@ import numpy as np
 from fastfs._core.jit import helper, inline, kernel, scalar
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
+from fastfs._kernels.pair_metrics import TIE
+from fastfs._kernels.pair_sides import Side, exact_distance, fill_tile
 from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat, store, view
 
 CAPACITY_STEP = 32
@@ -54,7 +55,7 @@ def kth_key(keys: np.ndarray, count: int, k: int) -> float:
 
 
 @inline
-def _prune(left: Any, right: Any, i: int, lists: Lists, at: int, room: int, exact: Any) -> None:
+def _prune(left: Side, right: Side, i: int, lists: Lists, at: int, room: int, exact: Any) -> None:
     """Drop the rows that cannot win from target i's list, and leave at most ``room``."""
     keys, rows, k = lists.keys[at], lists.rows[at], lists.k
     kth = kth_key(keys, lists.counts[at], k)
@@ -116,8 +117,8 @@ def _name_rows(rows: np.ndarray, count: int, ids: np.ndarray) -> None:
 
 @kernel
 def collect_nearest(
-    left: Any,
-    right: Any,
+    left: Side,
+    right: Side,
     bounds: tuple[int, int, int, int],
     own: np.ndarray,
     groups: np.ndarray,
@@ -215,8 +216,8 @@ def _bound_kth(tiles: Any, r: int, start: int, stop: int, k: int, spare: Any) ->
 
 @kernel
 def select_nearest(
-    left: Any,
-    right: Any,
+    left: Side,
+    right: Side,
     i_start: int,
     i_stop: int,
     own: np.ndarray,

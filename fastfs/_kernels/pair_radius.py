@@ -8,8 +8,9 @@ from fastfs._core.jit import helper, kernel
 from fastfs._kernels import simd
 from fastfs._kernels.neighbour_diffs import PIECE
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import TIE, exact_distance, fill_tile
+from fastfs._kernels.pair_metrics import TIE
 from fastfs._kernels.pair_nearest import first_bits
+from fastfs._kernels.pair_sides import Side, exact_distance, fill_tile
 from fastfs._kernels.simd import bits, item, less, load, lowest_bit, splat
 
 # A radius taken from float32 tiles is this good. A row closer to it than that could fall on the
@@ -32,8 +33,8 @@ class RadiusRule(NamedTuple):
 
 @kernel
 def fill_strip(
-    left: Any,
-    right: Any,
+    left: Side,
+    right: Side,
     i0: int,
     j0: int,
     tiles: Any,
@@ -82,8 +83,8 @@ def _set_radii(radii: Any, t: int, total: float, squares: float, n: int, rule: R
 
 @kernel
 def mark_by_radius(
-    left: Any,
-    right: Any,
+    left: Side,
+    right: Side,
     i0: int,
     tiles: Any,
     moments: Any,

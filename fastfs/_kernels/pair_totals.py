@@ -7,7 +7,7 @@ import numpy as np
 from fastfs._core.jit import kernel
 from fastfs._kernels import simd
 from fastfs._kernels.pair_layouts import TILE
-from fastfs._kernels.pair_metrics import exact_distance, fill_tile
+from fastfs._kernels.pair_sides import Side, exact_distance, fill_tile
 from fastfs._kernels.simd import WIDTH
 
 _RUN = 4 * WIDTH  # cells in four sums, which hide the latency of adding
@@ -15,7 +15,7 @@ _RUN = 4 * WIDTH  # cells in four sums, which hide the latency of adding
 
 @kernel
 def sum_tiles(
-    rows: Any, bounds: Any, groups: Any, root: bool, tile: Any, scratch: Any, sums: Any
+    rows: Side, bounds: Any, groups: Any, root: bool, tile: Any, scratch: Any, sums: Any
 ) -> None:
     """Add a block's distances above the diagonal, or their roots, to ``sums[group, group]``.
 
@@ -50,7 +50,7 @@ def sum_tiles(
 
 
 @kernel
-def sum_exact(rows: Any) -> float:
+def sum_exact(rows: Side) -> float:
     total = 0.0
     for i in range(len(rows.ids)):
         for j in range(i):

@@ -1,4 +1,4 @@
-"""The bodies of ``fill_tile`` and ``exact_distance`` for sparse rows."""
+"""The bodies of ``tile_of`` and ``distance_of`` for sparse rows."""
 
 from typing import Any
 
