@@ -105,6 +105,8 @@ def _pandas_cells(series: Any, as_float: bool = False) -> Cells:
         return Cells(series.to_numpy())
     if as_float and dtype.kind in "iuf":
         return Cells(series.to_numpy(np.float64))
+    if dtype.name == "string_view[pyarrow]":  # pandas holds it, but cannot read it
+        return series_cells(series.array.__arrow_array__())
     if dtype.type is str or dtype.name == "category":
         places, distinct = series.array.factorize(use_na_sentinel=False)
         return Cells(np.asarray(distinct), places, dtype.type is not str)

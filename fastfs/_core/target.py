@@ -5,7 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_into_series
+from narwhals.dependencies import is_into_series, is_polars_series
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
@@ -74,6 +74,8 @@ def read_target(y: Any, n_rows: int, task: str = "auto", must_vary: bool = True)
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
+    if is_polars_series(sample_weight):
+        sample_weight = sample_weight.cast(float)  # it may be too wide for NumPy
     weights = np.asarray(sample_weight, dtype=np.float64)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)

@@ -16,11 +16,11 @@ from fastfs._engines.neighbours import Index
 from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.products import cross_products
 from fastfs._kernels import graphs
-from fastfs._kernels.sparse_products import add_csr_times_csr
+from fastfs._kernels.sparse_products import add_csr_times_csr, add_row_squares, grouped_grams
 from fastfs._kernels.symmetric import distances_from_products
 
 _ALONE = Workers(1)
-_DENSE_PAIRS = 0.01  # from this product of two blocks' densities, dense arithmetic is faster
+_DENSE_PAIRS = 0.04  # where this share of a product's terms is not zero, BLAS is faster
 
 
 def as_floats(X: Any, copy: bool = False) -> Any:
@@ -45,8 +45,9 @@ def hash_rows(X: Any) -> np.ndarray:
 
 def squared_norms(X: Any) -> np.ndarray:
     if sparse.issparse(X):
-        rows = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
-        return np.bincount(rows, X.data**2, X.shape[0]).astype(float, copy=False)
+        out = np.zeros(X.shape[0])
+        add_row_squares(CompressedRows(X).arrays, X.format == "csr", out)
+        return out
     if X.shape[1] <= 100:
         return np.einsum("ij,ij->i", X, X)
     # A longer dot product would wake BLAS's threads, which then spin on the pool's cores.
@@ -59,10 +60,12 @@ def block_products(A: Any, B: Any, workers: Workers = _ALONE) -> np.ndarray:
         return cross_products(A.T, workers)
     if not (sparse.issparse(A) and sparse.issparse(B)):
         return np.ascontiguousarray(A @ B.T)
-    if A.nnz * B.nnz > _DENSE_PAIRS * A.shape[0] * B.shape[0] * A.shape[1] ** 2:
-        return dense(A) @ dense(B).T
+    A, B = A.tocsr(), B.tocsc()
+    n_terms = (B.indptr[1:].take(A.indices) - B.indptr.take(A.indices)).sum(dtype=float)
+    if n_terms > _DENSE_PAIRS * A.shape[0] * B.shape[0] * A.shape[1]:
+        return dense(A) @ dense(B.T)
     out = np.zeros((A.shape[0], B.shape[0]))
-    add_csr_times_csr(CompressedRows(A.tocsr()).arrays, CompressedRows(B.tocsc()).arrays, out)
+    add_csr_times_csr(CompressedRows(A).arrays, CompressedRows(B).arrays, out)
     return out
 
 
@@ -162,9 +165,9 @@ class Coordinates:
                 dense(Q), self.X, members, np.empty((members.shape[1], Q.shape[1])), out
             )
             return out
-        gaps = [self.X[column] - sparse.csr_array(Q) for column in members.T]
-        for a, b in zip(*np.tril_indices(len(gaps)), strict=True):
-            out[:, a, b] = out[:, b, a] = (gaps[a] * gaps[b]).sum(axis=1)
+        centres = sparse.csr_array(Q)[np.arange(len(members)).repeat(members.shape[1])]
+        gaps = CompressedRows(self.X[members.ravel()] - centres)
+        grouped_grams(gaps.arrays, np.zeros(Q.shape[1]), out)
         return out
 
 

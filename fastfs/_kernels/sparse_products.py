@@ -165,6 +165,36 @@ def add_csr_times_csr(A: Any, B: Any, out: np.ndarray) -> None:
 
 
 @kernel
+def add_row_squares(X: Any, by_row: bool, out: np.ndarray) -> None:
+    """Add each row's squared norm to ``out``. Unless ``by_row``, X is CSC."""
+    indptr, indices, data = X
+    if by_row:
+        for row in range(len(out)):
+            total = 0.0
+            for e in range(indptr[row], indptr[row + 1]):
+                total += item(data, e) * item(data, e)
+            out[row] += total
+    else:
+        for e in range(indptr[-1]):
+            out[np.uint64(item(indices, e))] += item(data, e) * item(data, e)
+
+
+@kernel
+def grouped_grams(X: Any, line: np.ndarray, out: np.ndarray) -> None:
+    """``out[i] = G @ G.T``, where G is X's i-th run of k rows. ``line`` is a row of zeros."""
+    indptr, k = X[0], out.shape[1]
+    for i in range(len(out)):
+        ends = indptr[i * k :]
+        for a in range(k):
+            _add_cells(line, X, np.intp(ends[a]), np.intp(ends[a + 1]), 1.0)
+            for b in range(a + 1):
+                product = _row_times(X, np.intp(ends[b]), np.intp(ends[b + 1]), line)
+                out[i, a, b] = out[i, b, a] = product
+            for e in range(ends[a], ends[a + 1]):
+                line[np.uint64(item(X[1], e))] = 0.0
+
+
+@kernel
 def add_row_products(
     X: Any, start: int, stop: int, codes: Any, weights: Any, extra: Any, halves: Any, sums: Any
 ) -> None:

@@ -84,6 +84,7 @@ class KernelPCA(Embedding):
         "fit_inverse_transform": FLAG,
     }
     _looks_up = False
+    _basis: Any
     _preimage: Any
 
     def __init__(
@@ -240,7 +241,9 @@ class KernelPCA(Embedding):
 
     def _place(self, Q: Any) -> np.ndarray:
         m = len(self._means)
-        strips = [] if self._precomputed else [(j, self._basis[j]) for j in spans(m, 512)]
+        width = max(512, m * Q.shape[1] >> 24)  # a sparse strip has a pointer for every column
+        strips = [] if self._precomputed else [(j, self._basis[j]) for j in spans(m, width)]
+        strips = [(j, rows.tocsc() if sparse.issparse(rows) else rows) for j, rows in strips]
         height = 256 if sparse.issparse(self._basis) or Q.shape[1] > 500 else 128
 
         def place(rows: slice) -> np.ndarray:

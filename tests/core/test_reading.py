@@ -12,7 +12,7 @@ from fastfs._core.arrays import compact, stable_order
 from fastfs._core.cells import read_cells
 from fastfs._core.frames import series_cells
 from fastfs._core.table import read_table
-from fastfs._core.target import read_target
+from fastfs._core.target import read_target, read_weights
 from fastfs._core.threads import Workers
 from fastfs._engines.columns import profile_columns
 
@@ -258,3 +258,11 @@ def test_integers_too_wide_for_numpy(dtype):
         table = read_table(pl.DataFrame({"a": column, **others}))
         np.testing.assert_array_equal(table.values[:, 0], [2.0**100, np.nan, 3])
     assert read_target(column.fill_null(3), 3, "classes").classes.tolist() == [3, 2**100]
+    assert read_weights(column.fill_null(3), 3).tolist() == [2.0**100, 3, 3]
+
+
+def test_text_that_pandas_holds_as_views():
+    column = pd.Series(pd.arrays.ArrowExtensionArray(pa.array(["b", None, "a"], pa.string_view())))
+    table = read_table(pd.DataFrame({"a": column, "b": [1.5, 2, 3]}))
+    np.testing.assert_array_equal(table.values[:, 0], [1, np.nan, 0])
+    assert read_target(column[2:], 1, must_vary=False).classes.tolist() == ["a"]

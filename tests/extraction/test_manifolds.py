@@ -14,6 +14,7 @@ from fastfs._core import limits
 from fastfs._core.threads import Workers
 from fastfs._engines.graph_eigen import bottom_eigenpairs
 from fastfs._engines.neighbours import Index
+from fastfs._engines.points import Coordinates
 from tests.estimators import neighbour_errors
 
 ROLL, ALONG = make_swiss_roll(700, noise=0.05, random_state=0)
@@ -59,6 +60,20 @@ def test_sparse_kernel_pca_equals_dense(kernel, density, rng):
     X = sparse.random_array((551, 90), density=density, format="csr", random_state=rng)
     ours, plain = (KernelPCA(3, kernel=kernel).fit(form[:521]) for form in (X, X.toarray()))
     assert_same_up_to_sign(ours.transform(X), plain.transform(X.toarray()))
+
+
+@pytest.mark.parametrize("density", [0.03, 0.5])
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_sparse_local_products_follow_their_equation(density, offset, rng):
+    X = rng.normal(size=(60, 37)) * (rng.random((60, 37)) < density)
+    X[:, 5] *= not offset
+    X[:, 5] += offset
+    X[:3], members = X[3], rng.integers(0, 40, (20, 7))  # copies leave gaps with no cell
+    members[0], X[40] = np.arange(7), X[3]
+    gaps = X[members] - X[40:, None]
+    points = Coordinates(sparse.csr_array(X[:40]))
+    for Q in X[40:], sparse.csr_array(X[40:]):
+        assert_allclose(points.local_grams(Q, members), gaps @ gaps.mT, atol=1e-12)
 
 
 def test_kernel_pca_hard_cases(rng):
