@@ -289,6 +289,18 @@ def test_lda_finds_a_duration_between_two_times(form, unit, rng):
     assert_allclose(log_odds(form(X), y), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("n", "flagged"), [(60, False), (100, False), (900, True)])
+def test_lda_finds_a_duration_in_few_rows_and_beside_a_flag(n, flagged, rng):
+    y = np.arange(n) % (2 + flagged)
+    starts, durations = 1.7e9 + rng.integers(3e7, size=n), rng.normal(30 + 10 * y, 5).round()
+    plain, timed = (
+        np.column_stack([starts, second, *[y == 0] * flagged])
+        for second in (durations, starts + durations)
+    )
+    found, expected = (fastfs.LDA().fit(X, y).predict_proba(X) for X in (timed, plain))
+    assert_allclose(found, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [1e7, 1e8, 1e10])
 def test_lda_under_a_row_of_sentinels(size, rng):
     X, y = two_classes(rng)

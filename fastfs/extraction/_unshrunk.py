@@ -16,7 +16,9 @@ from fastfs._engines.points import dense
 _BLURRED, SINGULAR = 1e-8, 1e-11  # of a column's variance
 _SAMPLED, _BATCH_CELLS = 256, 1 << 24
 _CANCELLED = 1e-3  # of a row's terms
-_CHANCE = 1e-12
+_CHANCE = 1e-6
+_UNEXPLAINED = 1e-4  # of the largest gap between classes
+_LEAST_ROUNDING = 1e-13  # that R's own leaves in a rest
 
 
 def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.ndarray | None:
@@ -27,19 +29,19 @@ def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.nd
     factor, order, rank, _ = linalg.lapack.dpstrf(R, tol=SINGULAR, lower=True)
     order, varies = order - 1, R.diagonal() > 0
     n_firm = np.count_nonzero(factor.diagonal()[:rank] ** 2 > _BLURRED)
-    if Z is not None and 0 < n_firm < np.count_nonzero(varies) and not right[~varies].any():
+    if Z is not None and 0 < n_firm < np.count_nonzero(varies):
         firm, weak = order[:n_firm], order[n_firm:][varies[order[n_firm:]]]
         rests = np.zeros((len(R), len(weak)))
         rests[weak, np.arange(len(weak))] = 1
         rests[firm] = -_solve(factor, R[np.ix_(firm, weak)])
         if (real := _are_real(rests, right, Z)).any():
-            real[: rank - n_firm] = True
+            real[: rank - n_firm] = True  # R itself shows these, if blurred
             return _solve_with_rests(R, right, Z, firm, rests[:, real])
     solved, kept, dropped = np.zeros_like(right), order[:rank], order[rank:]
     if rank:
         solved[kept] = _solve(factor, right[kept])
     unexplained = abs(R[dropped] @ solved - right[dropped])
-    return None if (unexplained > 1e-4 * abs(right).max(initial=1e-300)).any() else solved
+    return None if (unexplained > _UNEXPLAINED * abs(right).max(initial=1e-300)).any() else solved
 
 
 def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -56,17 +58,20 @@ def _are_real(rests: np.ndarray, right: np.ndarray, Z: Any) -> np.ndarray:
 
     Either the classes differ in them far beyond chance, or only outlying rows make them seem small.
     """
-    gaps, rounding = rests.T @ right, np.maximum(_rounding_of(rests, Z), 1e-13)
+    gaps, rounding = rests.T @ right, np.maximum(_rounding_of(rests, Z), _LEAST_ROUNDING)
     if not (real := abs(gaps).max(axis=1) > rounding).any():
         return real
     n, counts = len(Z.codes), np.bincount(Z.codes, minlength=right.shape[1])
-    rows = reduce_rows(Z.X[:: n // _SAMPLED + 1], dense, stack_rows)
+    sampled = slice(None, None, n // _SAMPLED + 1)
+    rows = reduce_rows(Z.X[sampled], dense, stack_rows)
     steps = np.diff(rows.astype(np.float64), axis=0) * Z.scale
-    left = abs(steps @ rests)
-    variances = np.mean(left**2, axis=0) / 2
+    moves = steps @ rests
+    variances = np.mean(moves**2, axis=0) / 2
+    within = np.mean((moves - np.diff(gaps.T[Z.codes[sampled]], axis=0)) ** 2, axis=0) / 2
     between = (gaps - gaps @ counts[:, None] / n) ** 2 @ counts
-    parting = between > variances * special.chdtri(len(counts) - 1, _CHANCE)
-    ordinary = np.mean(left > _CANCELLED * abs(steps) @ abs(rests), axis=0) > 0.5
+    dof = len(counts) - 1  # Fisher's test. Successive steps share a row, so each counts for half.
+    parting = between > within * dof * special.fdtri(dof, len(steps) / 2, 1 - _CHANCE)
+    ordinary = np.mean(abs(moves) > _CANCELLED * abs(steps) @ abs(rests), axis=0) > 0.5
     return real & (variances > rounding**2) & (parting | ordinary)
 
 

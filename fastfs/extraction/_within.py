@@ -16,6 +16,8 @@ from fastfs.extraction._unshrunk import SINGULAR, solve_unshrunk
 
 _ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
 _LEAST_SHRINKAGE = 1e-8
+_DROWNED, _LOST = 1e-7, 1e-13  # of the largest eigenvalue
+_LEAST_RATIO = 1e-6  # of between to within; a larger one counts beside any other
 
 
 def _unit_scale(found: Moments) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +59,8 @@ def solve_within(
     if found.kind == "pooled" and (
         not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)
     ):
+        # A column that is constant inside every class gets the spread that its scale assumes.
+        np.fill_diagonal(R, scale > 0)
         solved = solve_unshrunk(R, right, None if Z is None else replace(Z, scale=scale))
     if solved is not None:
         return solved * scale[:, None], 0.0
@@ -89,14 +93,23 @@ def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred
     with threads_to_factorise(min(int(found.weights.sum()), len(mean))):
         solved, used = solve_within(found, gaps, shrinkage, Z)
     roots = np.sqrt(priors)
-    inner = (gaps @ solved) * roots * roots[:, None]
-    values, turn = top_eigenpairs((inner + inner.T) / 2, min(len(priors) - 1, len(mean)))
-    real = values > 1e-13 * values[0]
-    lengths = np.sqrt(values, out=np.full(len(values), np.inf), where=real & (values > 0))
-    return (
-        mean,
-        solved,
-        np.where(np.isfinite(lengths), values, 0),
-        fix_signs(solved * roots @ turn / lengths),
-        used,
-    )
+    k = min(len(priors) - 1, len(mean))
+    values, directions = _top_directions(gaps * roots[:, None], solved * roots, k)
+    real = values > max(min(_LOST * values[0], _LEAST_RATIO), _LOST**2 * values[0], 0)
+    lengths = np.sqrt(values, out=np.full(k, np.inf), where=real)
+    return mean, solved, np.where(real, values, 0), fix_signs(directions / lengths), used
+
+
+def _top_directions(gaps: np.ndarray, solved: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The top eigenvalues of ``solved @ gaps``, and their vectors."""
+    inner = gaps @ solved
+    values, turn = top_eigenpairs((inner + inner.T) / 2, k)
+    n_sure = int(np.count_nonzero(values >= _DROWNED * values[0]))
+    if n_sure == k or not _LOST * values[0] > _LEAST_RATIO:
+        return values, solved @ turn
+    # Directions that part some classes all but perfectly would drown the others.
+    turn, rest = turn[:, :n_sure], linalg.null_space(turn[:, :n_sure].T)
+    values[n_sure:], weak = _top_directions(rest.T @ gaps, solved @ rest, k - n_sure)
+    strong = solved @ turn
+    weak -= strong @ (turn.T @ gaps @ weak / values[:n_sure, None])
+    return values, np.hstack([strong, weak])

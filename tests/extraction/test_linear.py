@@ -175,6 +175,21 @@ def test_lda_keeps_a_direction_that_separates_perfectly(shrinkage, rng):
         assert np.isfinite(lda.transform(X)).all()
 
 
+@pytest.mark.parametrize("shrinkage", ["auto", None, 1e-8])
+@pytest.mark.parametrize("noise", [0, 1e-8, 1e-5])
+def test_a_perfect_direction_leaves_lda_its_others(shrinkage, noise, rng):
+    y = rng.integers(4, size=900)
+    G = rng.normal(size=(900, 3)) + np.array([[0, 0, 0], [0, 0, 0], [3, 0, 0], [0, 0.01, 0]])[y]
+    X = np.column_stack([G, (y == 0) + noise * rng.normal(size=900)])
+    lda = LDA(shrinkage=shrinkage).fit(X, y)
+    # In the limit the flag only takes its class out of Sb.
+    means = np.array([G[y == c].mean(axis=0) for c in range(4)])[y]
+    inside, gaps = G - means, means[y > 0] - means[y > 0].mean(axis=0)
+    expected = linalg.eigvalsh(gaps.T @ gaps, inside.T @ inside)[:0:-1]
+    assert_allclose(lda.eigenvalues_[1:], expected, rtol=1e-4)
+    assert_allclose(lda.transform(X)[:, 1:].var(axis=0), 1 + expected, rtol=1e-4)
+
+
 def test_lda_in_the_span_of_the_rows_equals_the_full_solve(rng):
     X, y = rng.normal(size=(30, 70)), np.arange(30) % 3
     within, between = scatter(X, y)
