@@ -155,7 +155,7 @@ def nearest_reference(rows: Any, references: Any, pair_cost: float, workers: Wor
 
     def search(some: slice) -> None:
         tiles = aligned(((whole_tiles(m) + 2) * TILE,), zeroed=False)
-        nearest_one(rows, references, some.start, some.stop, tiles, np.empty(SCRATCH), out)
+        nearest_one(references, rows, some.start, some.stop, tiles, np.empty(SCRATCH), out)
 
     workers.run(search, spans(n, whole_tiles(int(2e6 / (m * pair_cost)) + 1)), n * m * pair_cost)
     return out[:n].astype(np.intp)

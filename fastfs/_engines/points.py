@@ -20,6 +20,7 @@ from fastfs._kernels.sparse_products import add_csr_times_csr, add_row_squares, 
 from fastfs._kernels.symmetric import distances_from_products
 
 _ALONE = Workers(1)
+_GAP_CELLS = 1 << 18
 _DENSE_PAIRS = 0.04  # where this share of a product's terms is not zero, BLAS is faster
 
 
@@ -44,6 +45,7 @@ def hash_rows(X: Any) -> np.ndarray:
 
 
 def squared_norms(X: Any) -> np.ndarray:
+    """Of the rows of a dense, CSR or CSC matrix."""
     if sparse.issparse(X):
         out = np.zeros(X.shape[0])
         add_row_squares(CompressedRows(X).arrays, X.format == "csr", out)
@@ -165,9 +167,11 @@ class Coordinates:
                 dense(Q), self.X, members, np.empty((members.shape[1], Q.shape[1])), out
             )
             return out
-        centres = sparse.csr_array(Q)[np.arange(len(members)).repeat(members.shape[1])]
-        gaps = CompressedRows(self.X[members.ravel()] - centres)
-        grouped_grams(gaps.arrays, np.zeros(Q.shape[1]), out)
+        Q, (m, k), line = sparse.csr_array(Q), members.shape, np.zeros(Q.shape[1])
+        for some in spans(m, _GAP_CELLS / (k * (1 + self.X.nnz / len(self) + Q.nnz / m))):
+            centres = Q[np.arange(some.start, some.stop).repeat(k)]
+            gaps = CompressedRows(self.X[members[some].ravel()] - centres)
+            grouped_grams(gaps.arrays, line, out[some])
         return out
 
 

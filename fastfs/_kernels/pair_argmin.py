@@ -14,7 +14,7 @@ from fastfs._kernels.simd import load, splat
 
 @kernel
 def nearest_one(
-    rows: Side, references: Side, start: int, stop: int, tiles: Any, scratch: Any, out: Any
+    references: Side, rows: Side, start: int, stop: int, tiles: Any, scratch: Any, out: Any
 ) -> None:
     """Set ``out[start:stop]``, which is padded to whole tiles. Ties go to the lower reference.
 

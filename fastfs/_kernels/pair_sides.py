@@ -30,7 +30,7 @@ class _Fields(NamedTuple):
 
 
 class Side(_Fields):
-    """Its ``ids``, ``slack`` and ``relative`` are those of its rows."""
+    """Made only by ``sides``. Its ``ids``, ``slack`` and ``relative`` are those of its rows."""
 
     rows: Any  # keeps alive the arrays that ``memory`` points to
 

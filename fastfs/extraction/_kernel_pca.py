@@ -27,6 +27,7 @@ from fastfs._kernels.exponential import exponentiate
 from fastfs.extraction._embedding import Embedding, warn_of_lost_components
 
 _LANDMARKS = 1000
+_MOST_POINTERS = 1 << 24
 
 
 class KernelPCA(Embedding):
@@ -241,10 +242,12 @@ class KernelPCA(Embedding):
 
     def _place(self, Q: Any) -> np.ndarray:
         m = len(self._means)
-        width = max(512, m * Q.shape[1] >> 24)  # a sparse strip has a pointer for every column
-        strips = [] if self._precomputed else [(j, self._basis[j]) for j in spans(m, width)]
-        strips = [(j, rows.tocsc() if sparse.issparse(rows) else rows) for j, rows in strips]
-        height = 256 if sparse.issparse(self._basis) or Q.shape[1] > 500 else 128
+        if thin := sparse.issparse(self._basis):  # each strip has a pointer for every column
+            width = max(512, m * Q.shape[1] / _MOST_POINTERS)
+            strips = [(j, self._basis[j].tocsc()) for j in spans(m, width)]
+        else:
+            strips = [(j, self._basis[j]) for j in spans(m, 512)]
+        height = 256 if thin or Q.shape[1] > 500 else 128
 
         def place(rows: slice) -> np.ndarray:
             if self._precomputed:

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -74,6 +76,19 @@ def test_sparse_local_products_follow_their_equation(density, offset, rng):
     points = Coordinates(sparse.csr_array(X[:40]))
     for Q in X[40:], sparse.csr_array(X[40:]):
         assert_allclose(points.local_grams(Q, members), gaps @ gaps.mT, atol=1e-12)
+
+
+def test_sparse_local_products_take_few_rows_at_a_time(rng):
+    X = sparse.random_array((900, 4000), density=0.05, format="csr", rng=rng)
+    points, members = Coordinates(X), rng.integers(0, 900, (900, 20))
+    points.local_grams(X[:1], members[:1])
+    tracemalloc.start()
+    found = points.local_grams(X, members)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    gaps = X[members[-1]].toarray() - X[-1:].toarray()
+    assert_allclose(found[-1], gaps @ gaps.T)
+    assert peak < 30e6  # all the gaps would take 86 MB
 
 
 def test_kernel_pca_hard_cases(rng):
