@@ -29,11 +29,12 @@ def choose_route(X: Any, k: int | None) -> str:
 
 def _iterating_pays(X: Any, k: int) -> bool:
     (n, p), short = X.shape, min(X.shape)
-    if sparse.issparse(X) and short > _KEPT_COLUMNS and 12 * X.nnz < short**2:
-        return True  # a step costs less on the table than on the matrix
+    if sparse.issparse(X):  # in nanoseconds
+        long, steps = max(n, p), 30 + k
+        forming = min(X.nnz**2 / long / 2, short * n * p / 75) + 15 * (short**2 + long)
+        return steps * (1e5 + 3 * X.nnz + 12 * long) < forming + steps * short**2 / 2
     if not (suits_fusing(X) and fits_in_memory(2 * X.nbytes)):  # else each pass may read the disk
-        cells = 10 * X.nnz if sparse.issparse(X) else n * p
-        return short * n * p > 250 * (k + 6) * cells
+        return short > 250 * (k + 6)
     if p <= min(n, _KEPT_COLUMNS):
         return False
     single = X.dtype == np.float32

@@ -1,5 +1,8 @@
 """The weights, means and squares of ``Moments``, from a sparse table's stored cells alone."""
 
+import math
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,8 @@ from fastfs._kernels.moments import sparse_sums
 from fastfs._kernels.sparse_products import add_row_products
 
 _MOST_CANCELLED = 100  # times what is left, when a mean comes off afterwards
+_STRIP_CELLS, _CHUNK_CELLS = 1 << 16, 1 << 19
+_LEAST_RUN = 8  # cells of a row in a strip; each strip looks at them all
 Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -62,17 +67,8 @@ def sparse_products(
     cost = 0.6 * np.square(np.diff(X.indptr), dtype=float).sum() + 5 * X.nnz + 10 * n
     if cost + 5 * shape[0] * p * p > n * p * (2 + p / 45):
         return None
-    arrays, weights = CompressedRows(X).arrays, np.ones(n) if weights is None else np.array(weights)
-    tasks = even_spans(n, n / min(cost / (3e5 + 20 * shape[0] * p * p), 2 + cost / 1e7) + 1)
-    totals = Totals()
-
-    def add_up(rows: slice) -> list[np.ndarray]:
-        part = [np.zeros(shape), np.zeros((n_classes, p))]
-        add_row_products(arrays, rows.start, rows.stop, codes, weights, extra, *part)
-        return part
-
-    workers.run(add_up, tasks, cost, fold=totals.add, label="rows")
-    halves, sums = totals
+    weights = np.ones(n) if weights is None else np.array(weights)
+    halves, sums = _add_up(X, (codes, weights, extra), shape, n_classes, cost, workers)
     with np.errstate(invalid="ignore", over="ignore"):
         class_weights = np.bincount(codes, weights, n_classes)
         means = sums / np.where(class_weights > 0, class_weights, 1)[:, None]
@@ -88,3 +84,39 @@ def sparse_products(
         found = sparse_products(X, kind, codes, n_classes, weights, extra, workers, moved=True)
         return found and (found[0], found[1] + origins, found[2])
     return class_weights, means, squares[0] if kind == "pooled" else squares
+
+
+def _add_up(
+    X: Any, by_row: Any, shape: tuple[int, int, int], n_classes: int, cost: float, workers: Workers
+) -> list[np.ndarray]:
+    """What ``add_row_products`` makes of all the rows."""
+    n, p, size = X.shape[0], shape[1], math.prod(shape)
+    arrays, totals = CompressedRows(X).arrays, Totals()
+
+    def of_rows(rows: slice) -> list[np.ndarray]:
+        part = [np.zeros(shape), np.zeros((n_classes, p))]
+        add_row_products(arrays, (rows.start, rows.stop, 0, p), *by_row, *part)
+        return part
+
+    n_strips = min(size // _STRIP_CELLS, X.nnz // (_LEAST_RUN * n))
+    if n_strips < 2:
+        tasks = even_spans(n, n / min(cost / (3e5 + 20 * size), 2 + cost / 1e7) + 1)
+        workers.run(of_rows, tasks, cost, fold=totals.add, label="rows")
+        return totals
+
+    # Strips of one large matrix stay in the cache, and threads need no copies of it.
+    halves, sums = np.zeros(shape), np.zeros((n_classes, p))
+    edges = p * np.sqrt(np.arange(n_strips + 1) / n_strips)  # equal shares of a triangle
+    strips = list(pairwise(edges.astype(int).tolist()))
+    blocks = even_spans(n, n * _CHUNK_CELLS / X.nnz)
+
+    def of_strip(rows: slice, strip: tuple[int, int]) -> np.ndarray:
+        part, bounds = np.zeros_like(sums), (rows.start, rows.stop, *strip)
+        add_row_products(arrays, bounds, *by_row, halves, part)
+        return part
+
+    def by_strips(rows: slice) -> None:
+        workers.run(partial(of_strip, rows), strips, cost / len(blocks), fold=sums.__iadd__)
+
+    Workers(1, workers.verbose).run(by_strips, blocks, cost, label="rows")
+    return [halves, sums]

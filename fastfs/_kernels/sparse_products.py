@@ -196,18 +196,22 @@ def grouped_grams(X: Any, line: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def add_row_products(
-    X: Any, start: int, stop: int, codes: Any, weights: Any, extra: Any, halves: Any, sums: Any
+    X: Any, bounds: Any, codes: Any, weights: Any, extra: Any, halves: Any, sums: Any
 ) -> None:
     """Add weighted rows to their classes' ``sums``, and their outer products to ``halves``.
 
     That has a matrix for each class, or one for all, and the products are it plus its transpose.
-    Unless ``extra`` is empty, it is a last column.
+    Unless ``extra`` is empty, it is a last column. ``bounds`` are those of the rows, and then of
+    the columns whose sums and lines of ``halves`` are written.
     """
     (indptr, indices, data), last = X, sums.shape[1] - 1
+    start, stop, left, right = bounds
     for row in range(start, stop):
         code, weight, first = codes[row], weights[row], np.intp(item(indptr, row))
         half, own = halves[min(code, len(halves) - 1)], sums[code]
         for e in range(first, item(indptr, row + 1)):
+            if np.uint64(item(indices, e) - left) >= np.uint64(right - left):
+                continue
             j, cell = np.uint64(item(indices, e)), weight * item(data, e)
             line = half[j]
             own[j] += cell
@@ -215,7 +219,7 @@ def add_row_products(
             _add_cells(line, X, first, e, cell)
             if len(extra):
                 line[last] += cell * extra[row]
-        if len(extra):
+        if len(extra) and right > last:
             own[last] += weight * extra[row]
             half[last, last] += weight * extra[row] * extra[row] / 2
 

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from fastfs import PCA
 from fastfs._core.threads import Workers
+from fastfs._engines import sparse_moments
 from fastfs._engines.moments import moments
 from fastfs._engines.sparse_moments import sparse_products
 from tests.engines.test_products import SEEDS, near
@@ -29,6 +30,21 @@ def test_products_of_stored_cells(kind, dtype, n, p, weighted, with_y, seed):
     assert_allclose(found[1], expected.means, atol=1e-11)
     assert_allclose(found[2], expected.squares, atol=1e-12 * expected.squares.max())
     assert_array_equal(found[2], found[2].mT)
+
+
+@pytest.mark.parametrize("kind", ["pooled", "per_class"])
+@pytest.mark.parametrize("with_y", [False, True])
+def test_products_by_strips_of_a_large_matrix(kind, with_y, rng, monkeypatch):
+    monkeypatch.setattr(sparse_moments, "_CHUNK_CELLS", 20_000)
+    X = rng.normal(size=(1301, 613)) * (rng.random((1301, 613)) < 0.07)
+    codes, weights, y = np.arange(1301) % 3, rng.random(1301), rng.normal(size=1301 * with_y)
+    shared, alone = (
+        sparse_products(sparse.csr_array(X), kind, codes, 3, weights, y, Workers(n)) for n in (2, 1)
+    )
+    expected = moments(X, kind, Workers(), codes, weights, 3, y if with_y else None)
+    assert_allclose(shared[1], expected.means, atol=1e-13)
+    assert_allclose(shared[2], expected.squares, atol=1e-11)
+    assert_array_equal(shared[2], alone[2])
 
 
 def test_a_full_column_far_from_zero_keeps_its_digits(rng):
