@@ -54,8 +54,8 @@ def spread_columns(X: np.ndarray, columns: np.ndarray, width: int, workers: Work
         out[:, columns] = X
         return out
     source = read_only(X).view(f"u{X.itemsize}")
-    # Where every page gets written, threads share the zeroing, unless the system has done it.
-    if width * X.itemsize <= _PAGE_BYTES and len(X) * width * X.itemsize < _FRESH_BYTES:
+    # Threads share the zeroing, unless the system has done it.
+    if len(X) * width * X.itemsize < _FRESH_BYTES:
 
         def fill(rows: slice, out: np.ndarray) -> None:
             out.view(np.uint8).fill(0)
