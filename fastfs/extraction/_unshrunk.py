@@ -18,6 +18,7 @@ _SAMPLED, _BATCH_CELLS = 256, 1 << 24
 _CANCELLED = 1e-3  # of a row's terms
 _CHANCE = 1e-6
 _UNEXPLAINED = 1e-4  # of the largest gap between classes
+_LINKED = 0.01  # a correlation
 _LEAST_ROUNDING = 1e-13  # that R's own leaves in a rest
 
 
@@ -41,7 +42,9 @@ def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.nd
     if rank:
         solved[kept] = _solve(factor, right[kept])
     unexplained = abs(R[dropped] @ solved - right[dropped])
-    return None if (unexplained > _UNEXPLAINED * abs(right).max(initial=1e-300)).any() else solved
+    linked = (abs(R[dropped]) > _LINKED).any(axis=0)  # an unrelated column's gap sets no scale
+    largest = abs(right[linked]).max(initial=1e-300)
+    return None if (unexplained > _UNEXPLAINED * largest).any() else solved
 
 
 def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:

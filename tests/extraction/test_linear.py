@@ -190,6 +190,14 @@ def test_a_perfect_direction_leaves_lda_its_others(shrinkage, noise, rng):
     assert_allclose(lda.transform(X)[:, 1:].var(axis=0), 1 + expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("noise", [0, 1e-8])
+def test_a_flag_hides_no_combination_that_separates_perfectly(method, noise, rng):
+    y, shared = np.arange(900) % 3, rng.normal(size=900)
+    X = np.column_stack([shared, shared + (y == 1) / 100, (y == 0) + noise * rng.normal(size=900)])
+    assert getattr(LDA(), method)(X, y).score(X, y) == 1
+
+
 def test_lda_in_the_span_of_the_rows_equals_the_full_solve(rng):
     X, y = rng.normal(size=(30, 70)), np.arange(30) % 3
     within, between = scatter(X, y)
