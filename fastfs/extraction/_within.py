@@ -9,6 +9,7 @@ from scipy import linalg
 from fastfs._core.threads import threads_to_factorise
 from fastfs._engines.centred import Centred
 from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.drowned import are_drowned
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments
 from fastfs._engines.row_products import row_products
@@ -16,7 +17,7 @@ from fastfs.extraction._unshrunk import SINGULAR, solve_unshrunk
 
 _ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
 _LEAST_SHRINKAGE = 1e-8
-_DROWNED, _LOST = 1e-7, 1e-13  # of the largest eigenvalue
+_LOST = 1e-13  # of the largest eigenvalue
 _LEAST_RATIO = 1e-6  # of between to within; a larger one counts beside any other
 
 
@@ -104,7 +105,7 @@ def _top_directions(gaps: np.ndarray, solved: np.ndarray, k: int) -> tuple[np.nd
     """The top eigenvalues of ``solved @ gaps``, and their vectors."""
     inner = gaps @ solved
     values, turn = top_eigenpairs((inner + inner.T) / 2, k)
-    n_sure = int(np.count_nonzero(values >= _DROWNED * values[0]))
+    n_sure = int(np.count_nonzero(~are_drowned(values)))
     if n_sure == k or not _LOST * values[0] > _LEAST_RATIO:
         return values, solved @ turn
     # Directions that part some classes all but perfectly would drown the others.
