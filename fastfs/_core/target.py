@@ -31,8 +31,11 @@ class Target:
 
     @property
     def labels(self) -> np.ndarray:
-        """y in the user's own terms."""
-        return self.values if self.classes is None else self.classes[self.values]
+        """y for other estimators: in the user's own terms, if scikit-learn takes those."""
+        if self.classes is None:
+            return self.values
+        odd = self.classes.dtype.kind in "OS" and not isinstance(self.classes[0], str)
+        return self.values if odd or _has_fractions(self.classes) else self.classes[self.values]
 
     @property
     def n_classes(self) -> int:
@@ -159,7 +162,7 @@ def _refuse_rows(bad: np.ndarray, what: str) -> None:
 
 
 def _has_fractions(values: np.ndarray) -> bool:
-    return values.dtype.kind not in "iu" and bool((values != values.round()).any())
+    return values.dtype.kind == "f" and bool((values != values.round()).any())
 
 
 def _look_like_classes(distinct: np.ndarray, codes: np.ndarray) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from fastfs._core.target import read_target, read_weights
 from fastfs._kernels.exponential import exponentiate_far
 
 _MOST_LOG_ODDS = 709.0  # beyond, exp overflows
@@ -25,6 +26,16 @@ class ClassScores:
         return self.classes_[
             (scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of ``predict``. y is read as ``fit`` reads it."""
+        predicted = np.asarray(self.predict(X))
+        target = read_target(y, len(predicted), "classes", must_vary=False)
+        given, known = target.classes.item(0), self.classes_.item(0)
+        if isinstance(given, str) != isinstance(known, str):
+            raise ValueError(f"y has labels such as {given!r}, but the fit had {known!r}.")
+        weights = read_weights(sample_weight, len(predicted))
+        return float(np.average(predicted == target.classes[target.values], weights=weights))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's posterior probability, to full precision down to about 1e-300."""

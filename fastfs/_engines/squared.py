@@ -27,6 +27,7 @@ _HANDFUL, _PER_ENTERING = 8, 16  # columns that enter; and those of the table to
 _SHORT_ROW = 40  # stored cells, whose products cost about as much as turning rows into columns
 _GUESSED = 128  # coordinates; with fewer, a solve costs no more than a guess
 _LEAST_SWEPT = 200  # dense columns; the matrix of fewer is always cheap
+_MOST_FLOAT32 = 1e35  # of y; weights and predictions take X's type
 _FAR_OFF = 1e3  # spreads of y
 _MOST_SWEPT = 1500  # sparse columns; the matrix of more is dear, should sweeps crawl
 _TIGHT = 2e-4  # a gap at which the support is all but final
@@ -80,6 +81,8 @@ class Squared(Loss):
         self.y_mean = anchor + (self.weights * (y - anchor)).sum() if fit_intercept else 0.0
         self.y = y - self.y_mean
         self.scale = float((self.weights * self.y**2).sum())
+        if table.float_dtype is np.float32 and abs(self.y_mean) + self.scale**0.5 > _MOST_FLOAT32:
+            raise ValueError("y is too large for float32, as X is. Rescale y, or pass float64.")
         if table.shape[0] < table.shape[1] and not table.is_sparse:
             self.crowd = max(table.shape[0] / 8, 48)
         self._survey()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+lazy from sklearn.metrics import r2_score
 
 from fastfs._core.estimator import Estimator
 from fastfs._core.folds import RULES as FOLD_RULES
@@ -47,6 +48,12 @@ class Regressor(RegressorMixin, LinearModel):
     def predict(self, X: Any) -> np.ndarray:
         """X @ coef_ + intercept_."""
         return self._scores(X)[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R^2 of ``predict``. y is read as ``fit`` reads it."""
+        predicted = np.asarray(self.predict(X), np.float64)
+        y = self._read_target(y, len(predicted)).values
+        return float(r2_score(y, predicted, sample_weight=read_weights(sample_weight, len(y))))
 
     def _set_weights(self, coefs: np.ndarray, intercepts: np.ndarray) -> None:
         self.coef_, self.intercept_ = coefs[0], float(intercepts[0])
