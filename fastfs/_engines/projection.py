@@ -26,12 +26,14 @@ def project(
     mild: bool,
     plus: Any = 0.0,
     stable: bool = False,
+    dtype: Any = None,
 ) -> np.ndarray:
     """(X - mean) @ directions + plus, for a user's table. ``mild`` is as in :class:`Centred`.
 
     ``stable`` says that the sums of centred cells need no more digits than X has.
+    The result has the table's precision, unless ``dtype`` is given.
     """
-    X, dtype, out, k = table.values, table.float_dtype, None, directions.shape[1]
+    X, dtype, out, k = table.values, dtype or table.float_dtype, None, directions.shape[1]
     shift = plus - _image(mean, directions) if mild and mean is not None else plus
     by_blas = k == 1 and mild and X.dtype == dtype
     if isinstance(X, np.ndarray):

@@ -59,9 +59,9 @@ class LinearExtractor(Extractor):
     def _directions(self) -> np.ndarray:
         return self.components_.T
 
-    def _project(self, table: Table, directions: np.ndarray) -> np.ndarray:
+    def _project(self, table: Table, directions: np.ndarray, dtype: Any = None) -> np.ndarray:
         return project(
-            table, self.mean_, directions, self._workers, self._mild, stable=self._stable
+            table, self.mean_, directions, self._workers, self._mild, 0.0, self._stable, dtype
         )
 
     def _map_back(self, Z: np.ndarray, rows: np.ndarray) -> np.ndarray:

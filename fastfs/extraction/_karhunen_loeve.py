@@ -8,7 +8,10 @@ from fastfs._core.params import one_of
 from fastfs._core.target import read_target
 from fastfs._engines.axes import principal_axes, rounding_along
 from fastfs._engines.axes_route import choose_route
-from fastfs._engines.centred import Centred
+from fastfs._engines.centred import Centred, project_out
+from fastfs._engines.dense_eigen import fix_signs
+from fastfs._engines.drowned import RELIABLE
+from fastfs._engines.lanczos import complete_basis
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.projection import LEAST_STABLE
 from fastfs.extraction._base import LinearExtractor
@@ -107,6 +110,8 @@ class KarhunenLoeve(LinearExtractor):
             Z = around_classes if self.matrix == "within" else around_mean
             values, axes = principal_axes(Z, count, n * energy, found)
             values = values / n
+            if self.matrix == "within":
+                _turn_flat_axes(found, values, axes)
             separability = _separability(found, values, axes)
         merit = separability if self.order == "separability" else values
         order = np.argsort(-merit, kind="stable")
@@ -138,8 +143,29 @@ class KarhunenLoeve(LinearExtractor):
         return self._map_back(Z, self.components_ if self._back is None else self._back)
 
 
+def _rounding(found: Moments, axes: np.ndarray, largest: float) -> np.ndarray:
+    return 1e-26 * largest + rounding_along(axes, found, float) + 1e-300
+
+
+def _turn_flat_axes(found: Moments, values: np.ndarray, axes: np.ndarray) -> None:
+    """Sw leaves open the axes in which no class varies. Put first those that part the classes."""
+    gaps = found.between_factor.T.copy()
+    largest = max(values[0], np.vdot(gaps, gaps))
+    if values[-1] > RELIABLE * largest:
+        return
+    flat = values <= _rounding(found, axes, largest)
+    firm = axes[:, ~flat]
+    turned, sizes, _ = np.linalg.svd(project_out(firm, project_out(firm, gaps)), False)
+    turned = turned[:, sizes**2 > _rounding(found, turned, largest)][:, : flat.sum()]
+    others = axes[:, flat][:, turned.shape[1] :]
+    if others.size:
+        others = complete_basis(others.T, np.hstack([firm, turned]).T).T
+    axes[:, flat] = fix_signs(np.hstack([turned, others]))
+
+
 def _separability(found: Moments, values: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """u' Sb u / lambda: huge where only the classes differ, and 0 where nothing varies."""
     between = ((found.between_factor @ axes) ** 2).sum(axis=0)
-    floor = 1e-26 * max(values[0], between.max()) + rounding_along(axes, found, float) + 1e-300
-    return np.where(between > floor, between / np.maximum(values, 1e-12 * between + 1e-300), 0)
+    ratios = between / np.maximum(values, 1e-13 * between + 1e-300)
+    real = between > _rounding(found, axes, max(values[0], between.max()))
+    return np.where(real, np.minimum(ratios, 1e12), 0)

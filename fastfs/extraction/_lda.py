@@ -20,6 +20,8 @@ from fastfs.extraction._pca import count_components
 from fastfs.extraction._within import discriminants
 from fastfs.stats._class_stats import merge_classes
 
+_FAR_APART = 1e3  # a squared distance; float32 scores so large would blur the nearer classes
+
 
 class LDA(ClassScores, ClassifierMixin, LinearExtractor):
     """Fisher's discriminants, the top solutions of Sb w = lambda Sw w, and their classifier.
@@ -109,7 +111,7 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows, with the result of one fit on all of them. It keeps a p x p matrix.
 
-        Unlike ``fit``, it takes columns that agree in five or six digits for copies.
+        Unlike ``fit``, it may take columns that agree in five or six digits for copies.
         ``classes`` may list the labels in advance. Until two have been seen, nothing is solved.
         """
         first = not hasattr(self, "classes_")
@@ -185,8 +187,10 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
         self.n_components_, self.components_ = k, np.ascontiguousarray(directions[:, :k].T)
         self.eigenvalues_ = values[:k]
         self.explained_variance_ratio_ = values[:k] / (values.sum() or 1)
+        distances = np.einsum("cj,jc->c", found.means - mean, solved)
         with np.errstate(divide="ignore"):
-            offsets = np.log(priors) - 0.5 * np.einsum("cj,jc->c", found.means - mean, solved)
+            offsets = np.log(priors) - 0.5 * distances
+        self._dtype = np.float64 if distances.max() > _FAR_APART else None
         binary, self._mild = len(classes) == 2, found.mild and self.n_pca is None
         self._weights = np.diff(solved) if binary else np.ascontiguousarray(solved)
         self._offsets = np.diff(offsets) if binary else offsets
@@ -209,6 +213,6 @@ class LDA(ClassScores, ClassifierMixin, LinearExtractor):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Each class's log posterior up to a constant; for two classes, the log odds."""
-        scores = self._project(self._read(self._new_rows(X)), self._weights)
+        scores = self._project(self._read(self._new_rows(X)), self._weights, self._dtype)
         scores = add_to_rows(scores.astype(np.float64, copy=False), self._offsets)
         return scores[:, 0] if scores.shape[1] == 1 else scores

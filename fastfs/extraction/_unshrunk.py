@@ -17,13 +17,16 @@ _BLURRED, SINGULAR = 1e-8, 1e-11  # of a column's variance
 _SAMPLED, _BATCH_CELLS = 256, 1 << 24
 _CANCELLED = 1e-3  # of a row's terms
 _CHANCE = 1e-6
-_UNEXPLAINED = 1e-4  # of the largest gap between classes
-_LINKED = 0.01  # a correlation
+FLAT = 1e-6  # of its variance, for what has none inside the classes
+_APART = 10  # spreads
+_OF_PRODUCTS = 3e-8  # the spread that R's rounding can hide
 _LEAST_ROUNDING = 1e-13  # that R's own leaves in a rest
 
 
-def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.ndarray | None:
-    """Solve with redundant columns left out. None if the classes differ where R has no spread.
+def solve_unshrunk(
+    R: np.ndarray, right: np.ndarray, blur: np.ndarray, Z: Centred | None
+) -> np.ndarray:
+    """Solve with redundant columns left out. ``blur`` is the rounding of each row of ``right``.
 
     R holds the products of Z. If that is given, it is asked for the digits that R has lost.
     """
@@ -32,19 +35,33 @@ def solve_unshrunk(R: np.ndarray, right: np.ndarray, Z: Centred | None) -> np.nd
     n_firm = np.count_nonzero(factor.diagonal()[:rank] ** 2 > _BLURRED)
     if Z is not None and 0 < n_firm < np.count_nonzero(varies):
         firm, weak = order[:n_firm], order[n_firm:][varies[order[n_firm:]]]
-        rests = np.zeros((len(R), len(weak)))
-        rests[weak, np.arange(len(weak))] = 1
-        rests[firm] = -_solve(factor, R[np.ix_(firm, weak)])
+        rests = _rests(R, factor, firm, weak)
         if (real := _are_real(rests, right, Z)).any():
             real[: rank - n_firm] = True  # R itself shows these, if blurred
-            return _solve_with_rests(R, right, Z, firm, rests[:, real])
+            return _solve_with_rests(R, right, blur, Z, firm, rests[:, real])
     solved, kept, dropped = np.zeros_like(right), order[:rank], order[rank:]
     if rank:
         solved[kept] = _solve(factor, right[kept])
-    unexplained = abs(R[dropped] @ solved - right[dropped])
-    linked = (abs(R[dropped]) > _LINKED).any(axis=0)  # an unrelated column's gap sets no scale
-    largest = abs(right[linked]).max(initial=1e-300)
-    return None if (unexplained > _UNEXPLAINED * largest).any() else solved
+    if 0 < rank < len(R):
+        # A rest without spread still counts if the classes lie far apart in it. Chance gives it
+        # a share of their distance in the kept columns.
+        gaps = right[dropped] - R[dropped] @ solved
+        leads = (abs(gaps) / (1 + np.sqrt(abs(np.vecdot(right.T, solved.T))))).max(axis=1)
+        if (may := leads > _APART * _OF_PRODUCTS).any():
+            rests, gaps = _rests(R, factor, kept, dropped[may]), gaps[may]
+            shown = abs(np.vecdot(R[dropped[may]], rests.T))
+            spreads = np.sqrt(shown) + (_OF_PRODUCTS + blur) @ abs(rests)
+            variances = np.maximum(spreads**2, FLAT * np.mean(gaps**2, axis=1))
+            solved += rests @ (gaps * ((leads[may] > _APART * spreads) / variances)[:, None])
+    return solved
+
+
+def _rests(R: np.ndarray, factor: np.ndarray, kept: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The weights, as columns, that take from each of ``others`` what the kept columns give."""
+    rests = np.zeros((len(R), len(others)))
+    rests[others, np.arange(len(others))] = 1
+    rests[kept] = -_solve(factor, R[np.ix_(kept, others)])
+    return rests
 
 
 def _solve(factor: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -79,18 +96,27 @@ def _are_real(rests: np.ndarray, right: np.ndarray, Z: Any) -> np.ndarray:
 
 
 def _solve_with_rests(
-    R: np.ndarray, right: np.ndarray, Z: Centred, firm: np.ndarray, rests: np.ndarray
-) -> np.ndarray | None:
+    R: np.ndarray,
+    right: np.ndarray,
+    blur: np.ndarray,
+    Z: Centred,
+    firm: np.ndarray,
+    rests: np.ndarray,
+) -> np.ndarray:
     """Solve on the firm columns and ``Z @ rests``, magnified as far as their rounding allows."""
     batches = spans(rests.shape[1], max(_BATCH_CELLS // Z.shape[0], 16))
     images = np.hstack([Z.through_rows(rests[:, some]) for some in batches]) / Z.shape[0]
     spreads = np.sqrt(abs(np.vecdot(rests.T, images.T)))
     units = np.maximum(spreads, np.minimum(_rounding_of(rests, Z) / SINGULAR**0.5, 1))
+    between = np.mean((rests.T @ right) ** 2, axis=1)
+    flat = spreads**2 < SINGULAR * between  # these are treated as such a column is
+    units[flat] = np.sqrt(FLAT * between[flat])
     rests, images = rests / units, images / units
     products = np.block([[R[np.ix_(firm, firm)], images[firm]], [images[firm].T, rests.T @ images]])
-    found = solve_unshrunk(products, np.vstack([right[firm], rests.T @ right]), None)
-    if found is None:
-        return None
+    places = len(firm) + np.flatnonzero(flat)
+    products[places, places] = 1
+    blur = np.concatenate([blur[firm], _rounding_of(rests, Z)])
+    found = solve_unshrunk(products, np.vstack([right[firm], rests.T @ right]), blur, None)
     solved = rests @ found[len(firm) :]
     solved[firm] += found[: len(firm)]
     return solved

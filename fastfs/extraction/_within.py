@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from fastfs._core.threads import threads_to_factorise
 from fastfs._engines.centred import Centred
@@ -13,7 +13,7 @@ from fastfs._engines.drowned import are_drowned
 from fastfs._engines.eigen import top_eigenpairs
 from fastfs._engines.moments import Moments
 from fastfs._engines.row_products import row_products
-from fastfs.extraction._unshrunk import SINGULAR, solve_unshrunk
+from fastfs.extraction._unshrunk import FLAT, SINGULAR, solve_unshrunk
 
 _ROWS_PER_COLUMN = 3  # with fewer, Sw is too poorly estimated to invert as it is
 _LEAST_SHRINKAGE = 1e-8
@@ -21,14 +21,20 @@ _LOST = 1e-13  # of the largest eigenvalue
 _LEAST_RATIO = 1e-6  # of between to within; a larger one counts beside any other
 
 
-def _unit_scale(found: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Factors to unit spread inside the classes (0 for a constant), and the variances then."""
-    within = found.variances
-    total = within + (found.between_factor**2).sum(axis=0)
-    # A column that is constant inside every class counts as a thousand times its spread apart.
-    spread = np.where(within > SINGULAR * total, within, 1e-6 * total)
-    scale = np.divide(1, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
-    return scale, within * scale**2
+def _unit_scale(within: np.ndarray, total: np.ndarray, flat: float) -> np.ndarray:
+    """Factors to unit spread inside the classes, and 0 for a constant.
+
+    A column that is constant inside every class is given the share ``flat`` of its variance there.
+    """
+    spread = np.where(within > SINGULAR * total, within, flat * total)
+    return np.divide(1, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
+
+
+def _doubted_share(counts: np.ndarray, p: int) -> float:
+    """``flat`` where few rows let a flag match a class by chance: up to one stray row's share."""
+    counts = counts[counts > 0]
+    by_chance = p * np.sum(1 / special.binom(counts.sum(), counts))
+    return max(min(by_chance, 1) / max(counts.sum() - len(counts), 1), FLAT)
 
 
 def _oracle_shrinkage(trace: float, squares: float, p: int, dof: float) -> float:
@@ -45,29 +51,28 @@ def solve_within(
     With pooled moments Sw is factorised. With diagonal ones the work is done in the span of
     the rows of Z, the table centred on its class means.
     """
-    scale, variances = _unit_scale(found)
-    n, p = found.weights.sum(), max(int(np.count_nonzero(scale)), 1)
-    dof, right = n - np.count_nonzero(found.weights), (B * scale).T
+    within = found.variances
+    total = within + (found.between_factor**2).sum(axis=0)
+    n, p = found.weights.sum(), max(int(np.count_nonzero(total)), 1)
+    dof = n - np.count_nonzero(found.weights)
+    if shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p:
+        shrinkage = 0.0
+    scale = _unit_scale(within, total, _doubted_share(found.weights, p) if shrinkage else FLAT)
+    right = (B * scale).T
     if found.kind == "pooled":
         R = found.within * scale * scale[:, None]
-        np.fill_diagonal(R, np.where(scale > 0, variances, 0))
+        if not shrinkage:
+            np.fill_diagonal(R, scale > 0)  # each column has the spread that its scale assumes
+            blur = 2.0**-52 * abs(found.means).max(axis=0) * scale
+            Z = None if Z is None else replace(Z, scale=scale)
+            return solve_unshrunk(R, right, blur, Z) * scale[:, None], 0.0
+        np.fill_diagonal(R, within * scale**2)
     else:
         assert Z is not None
         Z = Centred(Z.X, Z.centres, Z.workers, Z.codes, scale)
         R = row_products(Z) / n  # it has the same non-zero eigenvalues as the p x p matrix
 
-    solved = None
-    if found.kind == "pooled" and (
-        not shrinkage or (shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p)
-    ):
-        # A column that is constant inside every class gets the spread that its scale assumes.
-        np.fill_diagonal(R, scale > 0)
-        solved = solve_unshrunk(R, right, None if Z is None else replace(Z, scale=scale))
-    if solved is not None:
-        return solved * scale[:, None], 0.0
-    if shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p:
-        shrinkage = 0.0  # singular only where the classes are apart, which is worth keeping
-    elif shrinkage == "auto":
+    if shrinkage == "auto":
         # The oracle aims at Sw itself. Its inverse needs more, and is served well by 0.35 to 0.5.
         least = 0.35 * min(p / max(dof, 1), 1) ** 2
         shrinkage = np.clip(_oracle_shrinkage(R.trace(), np.vdot(R, R), p, dof), least, 0.5)
