@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.limits import SquaresOverflow
-from fastfs._core.threads import Workers, even_spans, spans
+from fastfs._core.threads import Workers, even_spans, shared_spans, spans
 from fastfs._engines.centred import Centred
 from fastfs._engines.columns import row_major
 from fastfs._engines.compressed_rows import CompressedRows
@@ -30,12 +30,13 @@ def squares_between(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     """Squared distances from the rows of Q to those of X, by products about a central row."""
     if sparse.issparse(Q):
         return _from_sparse(sparse.csr_array(Q, dtype=np.float64), X, workers)
-    centre = central_row(nine_rows(X))
+    centre = central_row(sample := nine_rows(X))
     if Q is X:
         squares = row_products(Centred(X, centre[None], workers))
         left = right = squares.diagonal().copy()
     else:
-        squares, left, right = _products(Q, X, centre, workers)
+        as_they_lie = _suits_blas(Q) and _suits_blas(X) and _is_near_origin(sample, centre)
+        squares, left, right = _products(Q, X, None if as_they_lie else centre, workers)
     if not np.isfinite(left.max() + right.max()):
         raise SquaresOverflow
     distances_from_products(squares, left, right, 1.0)
@@ -85,15 +86,26 @@ def _from_sparse(Q: Any, X: np.ndarray, workers: Workers) -> np.ndarray:
     return squares
 
 
-def _products(Q: Any, X: Any, centre: np.ndarray, workers: Workers) -> tuple[np.ndarray, ...]:
-    """The rows' products and both sides' squared norms. Strips are centred in the cache."""
+def _suits_blas(X: np.ndarray) -> bool:
+    return X.dtype == np.float64 and X.flags.c_contiguous
+
+
+def _is_near_origin(sample: np.ndarray, centre: np.ndarray) -> bool:
+    """Whether products about the origin lose less than a digit more than about the centre."""
+    return bool(centre @ centre < 9 * np.median(((sample - centre) ** 2).sum(axis=1)))
+
+
+def _products(Q: Any, X: Any, centre: Any, workers: Workers) -> tuple[np.ndarray, ...]:
+    """The rows' products and both sides' squared norms. A centre comes off in the cache."""
     totals = np.zeros((len(Q), len(X))), np.zeros(len(Q)), np.zeros(len(X))
 
     def multiply(task: tuple[slice, slice]) -> tuple[Any, ...]:
         rows, columns = task
         products = left = right = 0
         for strip in strips[columns]:
-            A, B = Q[rows, strip] - centre[strip], X[:, strip] - centre[strip]
+            A, B = Q[rows, strip], X[:, strip]
+            if centre is not None:
+                A, B = A - centre[strip], B - centre[strip]
             products += A @ B.T
             left += np.vecdot(A, A)
             right += np.vecdot(B, B) if rows.start == 0 else 0
@@ -103,7 +115,8 @@ def _products(Q: Any, X: Any, centre: np.ndarray, workers: Workers) -> tuple[np.
         for total, place, addend in zip(totals, (part[0], part[0], ...), part[1:], strict=True):
             total[place] += addend
 
-    strips = even_spans(len(centre), max(_STRIP, (1 << 15) // len(X)))
+    width = 16 * _STRIP if centre is None else max(_STRIP, (1 << 15) // len(X))
+    strips = shared_spans(X.shape[1], width)
     shares = even_spans(len(strips), min(len(strips) / 2 + 0.5, 32))
     tasks = [(rows, columns) for rows in even_spans(len(Q), 512) for columns in shares]
     workers.run(multiply, tasks, Q.size * (1 + 0.02 * len(X)) + X.size, fold=fold, blas=True)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,16 @@ from scipy import sparse
 
 from fastfs._core.arrays import Totals
 from fastfs._core.limits import SquaresOverflow, require_memory
-from fastfs._core.threads import Workers, even_spans
+from fastfs._core.threads import Workers, even_spans, spans
 from fastfs._engines.block_moments import outer_products
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._kernels.moments import sparse_sums
-from fastfs._kernels.sparse_products import add_row_products
+from fastfs._kernels.sparse_products import add_row_products, join_halves
 
 _MOST_CANCELLED = 100  # times what is left, when a mean comes off afterwards
 _STRIP_CELLS, _CHUNK_CELLS = 1 << 16, 1 << 19
 _LEAST_RUN = 8  # cells of a row in a strip; each strip looks at them all
+_FEW_CLASSES = 32  # the centres of more come off quicker as a matrix product
 Sums = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -68,13 +69,12 @@ def sparse_products(
     if cost + 5 * shape[0] * p * p > n * p * (2 + p / 45):
         return None
     weights = np.ones(n) if weights is None else np.array(weights)
-    halves, sums = _add_up(X, (codes, weights, extra), shape, n_classes, cost, workers)
+    squares, sums = _add_up(X, (codes, weights, extra), shape, n_classes, cost, workers)
     with np.errstate(invalid="ignore", over="ignore"):
         class_weights = np.bincount(codes, weights, n_classes)
         means = sums / np.where(class_weights > 0, class_weights, 1)[:, None]
-        squares = halves + halves.mT
-        raw = squares.diagonal(0, 1, 2).copy()
-        squares -= outer_products(kind, means * np.sqrt(class_weights)[:, None])
+        raw = 2 * squares.diagonal(0, 1, 2)
+        _join(squares, means * np.sqrt(class_weights)[:, None], workers)
         lost = ~(raw <= (1 + _MOST_CANCELLED) * squares.diagonal(0, 1, 2)).all(axis=0)
     if not np.isfinite(raw).all() or (lost.any() and (moved or lost[X.shape[1] :].any())):
         return None
@@ -84,6 +84,20 @@ def sparse_products(
         found = sparse_products(X, kind, codes, n_classes, weights, extra, workers, moved=True)
         return found and (found[0], found[1] + origins, found[2])
     return class_weights, means, squares[0] if kind == "pooled" else squares
+
+
+def _join(halves: np.ndarray, centres: np.ndarray, workers: Workers) -> None:
+    """Turn halves into products about the weighted centres, in place."""
+    p = halves.shape[1]
+    factors = np.ascontiguousarray(centres.reshape(len(halves), -1, p).mT)
+    if factors.shape[2] > _FEW_CLASSES:
+        halves -= outer_products("pooled", centres * 0.5**0.5)
+        factors = np.empty((1, p, 0))
+    workers.run(
+        lambda task: join_halves(halves[task[0]], factors[task[0]], task[1].start, task[1].stop),
+        list(product(range(len(halves)), spans(p, 128))),
+        halves.size + factors.size * p / 8,
+    )
 
 
 def _add_up(

@@ -23,6 +23,7 @@ from fastfs._kernels.simd import (
 from fastfs._kernels.simd import total as lane_sum
 
 SPAN = 16  # cells of a row that are summed at once
+_SIDE = 32  # of a tile, whose mirror image stays in the cache
 _RUN = 64  # rows, whose terms stay in the cache
 
 
@@ -222,6 +223,19 @@ def add_row_products(
         if len(extra) and right > last:
             own[last] += weight * extra[row]
             half[last, last] += weight * extra[row] * extra[row] / 2
+
+
+@kernel
+def join_halves(half: np.ndarray, factor: np.ndarray, start: int, stop: int) -> None:
+    """Make ``half + half.T - factor @ factor.T`` in these rows' lower triangle, and mirror it."""
+    for left in range(0, stop, _SIDE):
+        for i in range(start, stop):
+            for j in range(left, min(left + _SIDE, i + 1)):
+                u, v = np.uint64(i), np.uint64(j)
+                less = 0.0
+                for c in range(factor.shape[1]):
+                    less += factor[u, c] * factor[v, c]
+                half[u, v] = half[v, u] = half[u, v] + half[v, u] - less
 
 
 @scalar

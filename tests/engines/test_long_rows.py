@@ -25,6 +25,7 @@ TABLES = {
     "nested clusters": lambda X: (
         X + 1e8 * (np.arange(len(X)) % 3)[:, None] + 1e4 * (np.arange(len(X)) % 7 == 0)[:, None]
     ),
+    "clusters about the origin": lambda X: X + 1e7 * (np.arange(len(X)) % 3 - 1)[:, None],
     "copies": lambda X: X[np.arange(len(X)) // 2],
 }
 

@@ -47,6 +47,15 @@ def test_products_by_strips_of_a_large_matrix(kind, with_y, rng, monkeypatch):
     assert_array_equal(shared[2], alone[2])
 
 
+@pytest.mark.parametrize("n_classes", [1, 32, 33, 200])
+def test_pooled_products_of_any_count_of_classes(n_classes, rng):
+    X = rng.normal(size=(2000, 161)) * (rng.random((2000, 161)) < 0.05)
+    codes, no_y = np.arange(2000) % n_classes, np.empty(0)
+    found = sparse_products(sparse.csr_array(X), "pooled", codes, n_classes, None, no_y, Workers())
+    assert_allclose(found[2], moments(X, "pooled", Workers(), codes).squares, atol=1e-11)
+    assert_array_equal(found[2], found[2].T)
+
+
 def test_a_full_column_far_from_zero_keeps_its_digits(rng):
     X = rng.random((3000, 80)) * (rng.random((3000, 80)) < 0.02)
     X[:, 5], X[:, 9] = 1e9 + rng.normal(size=3000), 0.1
