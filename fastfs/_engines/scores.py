@@ -30,9 +30,10 @@ class ClassScores:
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of ``predict``. y is read as ``fit`` reads it."""
         predicted = np.asarray(self.predict(X))
-        target = read_target(y, len(predicted), "classes", must_vary=False)
+        task = "classification" if self.classes_.dtype.kind == "f" else "classes"
+        target = read_target(y, len(predicted), task, must_vary=False)
         given, known = target.classes.item(0), self.classes_.item(0)
-        if isinstance(given, str) != isinstance(known, str):
+        if any(isinstance(given, text) != isinstance(known, text) for text in (str, bytes)):
             raise ValueError(f"y has labels such as {given!r}, but the fit had {known!r}.")
         weights = read_weights(sample_weight, len(predicted))
         return float(np.average(predicted == target.classes[target.values], weights=weights))

@@ -21,20 +21,31 @@ _LOST = 1e-13  # of the largest eigenvalue
 _LEAST_RATIO = 1e-6  # of between to within; a larger one counts beside any other
 
 
-def _unit_scale(within: np.ndarray, total: np.ndarray, flat: float) -> np.ndarray:
+def _unit_scale(found: Moments, total: np.ndarray, doubting: bool) -> np.ndarray:
     """Factors to unit spread inside the classes, and 0 for a constant.
 
-    A column that is constant inside every class is given the share ``flat`` of its variance there.
+    A column that is constant inside every class is given a share of its ``total`` variance there.
     """
-    spread = np.where(within > SINGULAR * total, within, flat * total)
+    spread = found.variances.copy()
+    flat = np.flatnonzero((spread <= SINGULAR * total) & (total > 0))
+    if len(flat):
+        spread[flat] = total[flat] * (_doubted_shares(found, total, flat) if doubting else FLAT)
     return np.divide(1, np.sqrt(spread), out=np.zeros(len(spread)), where=spread > 0)
 
 
-def _doubted_share(counts: np.ndarray, p: int) -> float:
-    """``flat`` where few rows let a flag match a class by chance: up to one stray row's share."""
-    counts = counts[counts > 0]
-    by_chance = p * np.sum(1 / special.binom(counts.sum(), counts))
-    return max(min(by_chance, 1) / max(counts.sum() - len(counts), 1), FLAT)
+def _doubted_shares(found: Moments, total: np.ndarray, flat: np.ndarray) -> np.ndarray:
+    """Up to one stray row's share, for a column that may match so few rows' classes by chance."""
+    counts, means = found.weights, found.means[:, flat]
+    differ = ((means - means[counts.argmax()]) ** 2 > FLAT * total[flat]) & (counts > 0)[:, None]
+    n, n_classes = counts.sum(), int(np.count_nonzero(counts))
+    # Of the ways to draw as many rows as differ, about so many take whole classes.
+    log_chance = _log_choose(n_classes, differ.sum(axis=0)) - _log_choose(n, counts @ differ)
+    by_chance = np.count_nonzero(total) * np.exp(log_chance)
+    return np.maximum(np.minimum(by_chance, 1) / max(n - n_classes, 1), FLAT)
+
+
+def _log_choose(n: float, k: np.ndarray) -> np.ndarray:
+    return -np.log1p(n) - special.betaln(k + 1, n - k + 1)
 
 
 def _oracle_shrinkage(trace: float, squares: float, p: int, dof: float) -> float:
@@ -57,11 +68,11 @@ def solve_within(
     dof = n - np.count_nonzero(found.weights)
     if shrinkage == "auto" and dof >= _ROWS_PER_COLUMN * p:
         shrinkage = 0.0
-    scale = _unit_scale(within, total, _doubted_share(found.weights, p) if shrinkage else FLAT)
+    scale = _unit_scale(found, total, doubting=bool(shrinkage))
     right = (B * scale).T
     if found.kind == "pooled":
         R = found.within * scale * scale[:, None]
-        if not shrinkage:
+        if not shrinkage and dof >= p:  # with fewer rows, no direction is surely flat
             np.fill_diagonal(R, scale > 0)  # each column has the spread that its scale assumes
             blur = 2.0**-52 * abs(found.means).max(axis=0) * scale
             Z = None if Z is None else replace(Z, scale=scale)
@@ -96,6 +107,7 @@ def discriminants(found: Moments, priors: np.ndarray, shrinkage: Any, Z: Centred
     """
     mean = found.mean + priors @ (found.means - found.mean)
     gaps = found.means - mean
+    gaps[found.weights == 0] = 0  # a class that is listed, but not yet seen
     with threads_to_factorise(min(int(found.weights.sum()), len(mean))):
         solved, used = solve_within(found, gaps, shrinkage, Z)
     roots = np.sqrt(priors)

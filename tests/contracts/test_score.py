@@ -45,6 +45,7 @@ def test_accuracy(model, form):
     predicted, y = model().fit(X, CODES).predict(X), LABELS[form]
     fitted = model().fit(X, y)
     assert fitted.score(X, y) == accuracy_score(CODES, predicted)
+    assert fitted.score(X, fitted.predict(X)) == 1
     assert fitted.score(X, y, WEIGHTS) == pytest.approx(
         accuracy_score(CODES, predicted, sample_weight=WEIGHTS)
     )

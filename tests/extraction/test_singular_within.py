@@ -16,10 +16,25 @@ def test_flags_that_match_few_rows_by_chance_do_not_rule(rng):
     assert LDA().fit(X[seen], y[seen]).score(X, y) > 0.99
 
 
-def test_a_flag_that_chance_cannot_explain_rules_a_wide_table(rng):
+@pytest.mark.parametrize("first", [0, 2])
+def test_a_flag_that_chance_cannot_explain_rules_a_wide_table(first, rng):
     y = np.arange(400) % 2
+    y[0] = first  # a class of one row casts no doubt on what parts the others
     X = np.column_stack([y, rng.normal(size=(400, 5000))])
     assert LDA().fit(X[:30], y[:30]).score(X, y) == 1
+
+
+def test_unshrunk_on_too_few_rows_ignores_the_order_of_columns(rng):
+    y = np.arange(400) % 20
+    X = rng.normal(size=(400, 55)) + rng.normal(size=(20, 55))[y]
+    ahead, back = (LDA(shrinkage=None).fit(A[:60], y[:60]).predict(A) for A in (X, X[:, ::-1]))
+    assert (ahead == back).all()
+
+
+def test_an_unseen_class_hides_no_perfect_combination(rng):
+    y, x = np.arange(500) % 2, 100 * rng.normal(size=500)
+    X = np.column_stack([x, x + y + 1e6])
+    assert LDA().partial_fit(X, y, classes=[0, 1, 2]).score(X, y) == 1
 
 
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
