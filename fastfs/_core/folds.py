@@ -30,7 +30,8 @@ RULES = {
 def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
     """scikit-learn's folds. A count is stratified for classes, and keeps ``groups`` together.
 
-    A count is lowered where a fold would lack a rare class, or have a single row.
+    A count is lowered where a fold would lack a rare class, or have a single row. Rows that
+    are sorted by a quantity y are dealt to the folds in turn.
     """
     y, classes = target.values, target.n_classes > 0
     if groups is not None and len(groups) != len(y):
@@ -40,6 +41,12 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
         sizes = np.bincount(y) if classes else np.array([len(y) // 2])
         lopsided = sizes.max() > _LOPSIDED * len(y) and sizes.min() > 1
         cv = int(min(cv or 5, max(sizes.min() if lopsided else sizes.max(), 2)))
+        if classes and sizes.max() < 2:
+            raise ValueError(
+                f"Each class has one row among these {len(y)}, too few to cross-validate."
+            )
+        if not classes and groups is None and _is_sorted(y):
+            cv = model_selection.PredefinedSplit(np.arange(len(y)) % cv)
     if groups is not None and is_integer(cv):
         cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(cv)
     splitter, rows = model_selection.check_cv(cv, y, classifier=classes), np.arange(len(y))
@@ -47,6 +54,11 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
     if not folds:
         raise ValueError("cv gave no folds. A generator can be used only once; pass a list.")
     return folds
+
+
+def _is_sorted(y: np.ndarray) -> bool:
+    """Runs of such rows would each be tested on a range of y that their training rows lack."""
+    return bool((y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all()) and y[0] != y[-1]
 
 
 def choose_scoring(scoring: Any, estimator: Any, target: Target, folds: Folds) -> Any:

@@ -63,6 +63,8 @@ def best_pairs(
     shares = np.array([shares, shares / (np.bincount(classes) / len(classes))[:, None]], np.float32)
     free = np.maximum(np.arange(panels.n_levels[-1] + 1) - 1, 1)
     dof = np.outer(free, free) * (n_classes - 1.0)
+    # Williams (1976): with few rows to a cell, the statistic runs this much above chi-squared.
+    excess = 1 + np.outer(free + 2, free + 2) * (n_classes + 1) / (6 * len(classes))
     needed = np.zeros_like(dof)
     n_cells = len(free) ** 2 * n_classes
 
@@ -86,10 +88,9 @@ def best_pairs(
             *buffers,
         )
         places, statistics = buffers[3][:found], buffers[4][:found].copy()
-        freedom = dof[panels.n_levels[places[:, 0]], panels.n_levels[places[:, 1]]]
-        return Pairs(
-            np.sort(columns[places], axis=1), statistics, freedom, log_tail(statistics, freedom)
-        )
+        shapes = tuple(panels.n_levels[places].T)
+        log_p = log_tail(statistics / excess[shapes], dof[shapes])
+        return Pairs(np.sort(columns[places], axis=1), statistics, dof[shapes], log_p)
 
     def keep(found: Pairs, last: bool = False) -> None:
         nonlocal best, needed
@@ -100,9 +101,8 @@ def best_pairs(
             best = Pairs(*(field[order] for field in joined))
             waiting.clear()
             if len(order) == count:  # the bar only spares work, so its timing changes no result
-                needed = (
-                    special.chdtri(dof, max(np.exp(best.log_p[-1]), 1e-300)) * (1 - 1e-6) - 1e-6
-                )
+                bar = special.chdtri(dof, max(np.exp(best.log_p[-1]), 1e-300))
+                needed = bar * excess * (1 - 1e-6) - 1e-6
 
     pair_cost = 10 + 0.5 * n_cells + 0.003 * len(classes) * len(free)
     width = max(int(min(_TASK_PAIRS * 8, 2e7 / pair_cost)) // (256 * LANES), 1)
@@ -118,7 +118,7 @@ def best_pairs(
     # Noise alone should put several times ``count`` pairs over the first bar. If not, lower it.
     chance, waiting = 4 * count / n_pairs, []  # type: ignore[var-annotated]
     while True:
-        needed = special.chdtri(dof, min(chance, 1.0))
+        needed = special.chdtri(dof, min(chance, 1.0)) * excess
         workers.run(scan, tasks, n_pairs * pair_cost, fold=keep, label="pairs")
         keep(Pairs(*(field[:0] for field in best)), last=True)
         if len(best.dof) == count or chance >= 1:

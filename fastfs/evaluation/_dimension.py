@@ -202,6 +202,8 @@ def dimension_curve(
     fewest = min(len(train) for train, _ in outer + inner)
     if fewest < 2:
         raise ValueError(f"{n} rows are too few for these folds. Try nested=False.")
+    if any(target.n_classes and np.ptp(target.values[train]) == 0 for train, _ in outer + inner):
+        raise ValueError("A fold would train on one class, as the rest are rare. Try nested=False.")
     if sizes is None:
         most = min(p, 100, fewest - 1 if parameter.endswith("n_components") else p)
         most = min(most, target.n_classes - 1) if is_classifier(reducer) else most
@@ -216,8 +218,8 @@ def dimension_curve(
     by_default = estimator is None
     if by_default:
         estimator = (NearestVote if target.n_classes else NearestMean)(min(5, fewest), n_jobs)
-        if hasattr(reducer, "get_support"):  # scaling looks at no label, so it leaks none
-            design = standardised(table, Target(np.zeros(n)), Workers(n_jobs))
+        if hasattr(reducer, "get_support"):  # no row's label enters its own numbers
+            design = standardised(table, target, Workers(n_jobs))
     scorer = check_scoring(
         estimator, folds.choose_scoring(scoring, estimator, target, outer + inner)
     )

@@ -45,9 +45,9 @@ class PairSelector(ScoringSelector):
     pairs_ : ndarray of shape (n_pairs, 2)
         Column indices, best pair first.
     statistics_, dof_, pvalues_ : ndarray of shape (n_pairs,)
-        The p-values are multiplied by the number of pairs tested (Bonferroni).
+        The p-values allow for small counts (Williams), and for the pairs tested (Bonferroni).
     feature_importances_ : ndarray of shape (n_features,)
-        -log10 of the uncorrected p-value of the column's best reported pair, or 0.
+        -log10 of the p-value of the column's best reported pair, taken alone, or 0.
     ranking_ : ndarray of shape (n_features,)
     support_, discrete_features_ : ndarray of bool
     task_ : str

@@ -50,14 +50,27 @@ def test_pair_statistics_and_screening(n_classes, max_pairs, rng):
         pair: reference.interaction_statistic(*X[:, pair].T, y)
         for pair in combinations(range(35), 2)
     }
-    best = sorted(tests, key=lambda pair: stats.chi2.sf(*tests[pair]))[:max_pairs]
+    sides, k = [len(np.unique(column)) + 1 for column in X.T], len(np.unique(y)) + 1
+    tails = {
+        (i, j): stats.chi2.sf(statistic / (1 + sides[i] * sides[j] * k / (6 * len(y))), dof)
+        for (i, j), (statistic, dof) in tests.items()
+    }
+    best = sorted(tests, key=tails.get)[:max_pairs]
     found = PairSelector(2, max_pairs=max_pairs, discrete_features=True).fit(X, y)
     assert list(map(tuple, found.pairs_[:100].tolist())) == best[:100]
     statistics, dof = np.array([tests[pair] for pair in map(tuple, found.pairs_)]).T
     assert_allclose(found.statistics_, statistics, atol=1e-3)
-    assert_allclose(
-        found.pvalues_, np.minimum(stats.chi2.sf(statistics, dof) * len(tests), 1), rtol=1e-3
-    )
+    assert_allclose(found.dof_, dof)
+    expected = [min(tails[pair] * len(tests), 1) for pair in map(tuple, found.pairs_)]
+    assert_allclose(found.pvalues_, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "n_classes"), [(100, 2), (500, 10)])
+def test_pairs_of_noise_are_seldom_significant(n, n_classes, rng):
+    y = np.arange(n) % n_classes
+    selector = PairSelector(2, max_pairs=2)
+    least = [selector.fit(rng.normal(size=(n, 30)), y).pvalues_[0] for _ in range(1000)]
+    assert np.mean(np.less(least, 0.05)) <= 0.1
 
 
 @pytest.mark.parametrize(("n", "n_classes"), [(70, 7), (600, 19)])
