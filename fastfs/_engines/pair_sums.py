@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fastfs._core.arrays import aligned, read_only
-from fastfs._core.threads import Workers, serial_blas, spans
+from fastfs._core.threads import Workers, even_spans, serial_blas, spans
 from fastfs._engines.compressed_rows import CompressedRows
 from fastfs._engines.long_rows import are_few_and_long, squares_between
 from fastfs._engines.origin import near_origin
@@ -65,8 +65,8 @@ def squares_about(X: Any, centre: np.ndarray) -> float:
             lambda some: squared_deviations(
                 lines[some], centre[:, some] if by_column else centre, by_column
             ),
-            spans(len(lines), _TASK_CELLS // lines.shape[1]),
-            X.size / 4,
+            even_spans(len(lines), _TASK_CELLS // lines.shape[1]),
+            X.size / 2,
         )
     )
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse, special
-from sklearn import linear_model
+from sklearn import linear_model, model_selection
 
 import fastfs
 
@@ -216,7 +216,8 @@ WIDE, TALL = partial(correlated, 500, 20_000), partial(correlated, 100_000, 300)
 SPARSE, SMALL = partial(scattered, 10_000, 50_000), partial(correlated, 100, 20)
 GENES, TEXT = partial(standard, "Prostate_GE"), partial(text, "BASEHOCK")
 TALL_32, LONG_SPARSE = partial(TALL, "C", np.float32), partial(scattered, 200_003, 10_007)
-CV = {"tol": 1e-6, "eps": 0.01, "max_iter": 100_000}
+# The real sets are sorted by y, where a count would give each library folds of its own.
+CV = {"tol": 1e-6, "eps": 0.01, "max_iter": 100_000, "cv": model_selection.KFold()}
 
 WORKLOADS = [
     path("500 x 20,000", WIDE, "celer", by_celer, 5),
