@@ -10,7 +10,6 @@ from fastfs._engines.axes import principal_axes, rounding_along
 from fastfs._engines.axes_route import choose_route
 from fastfs._engines.centred import Centred, project_out
 from fastfs._engines.dense_eigen import fix_signs
-from fastfs._engines.drowned import RELIABLE
 from fastfs._engines.lanczos import complete_basis
 from fastfs._engines.moments import Moments, table_moments
 from fastfs._engines.projection import LEAST_STABLE
@@ -151,9 +150,9 @@ def _turn_flat_axes(found: Moments, values: np.ndarray, axes: np.ndarray) -> Non
     """Sw leaves open the axes in which no class varies. Put first those that part the classes."""
     gaps = found.between_factor.T.copy()
     largest = max(values[0], np.vdot(gaps, gaps))
-    if values[-1] > RELIABLE * largest:
-        return
     flat = values <= _rounding(found, axes, largest)
+    if not flat.any():
+        return
     firm = axes[:, ~flat]
     turned, sizes, _ = np.linalg.svd(project_out(firm, project_out(firm, gaps)), False)
     turned = turned[:, sizes**2 > _rounding(found, turned, largest)][:, : flat.sum()]

@@ -107,16 +107,17 @@ def _solve_with_rests(
     batches = spans(rests.shape[1], max(_BATCH_CELLS // Z.shape[0], 16))
     images = np.hstack([Z.through_rows(rests[:, some]) for some in batches]) / Z.shape[0]
     spreads = np.sqrt(abs(np.vecdot(rests.T, images.T)))
-    units = np.maximum(spreads, np.minimum(_rounding_of(rests, Z) / SINGULAR**0.5, 1))
-    between = np.mean((rests.T @ right) ** 2, axis=1)
+    gaps, rounding = rests.T @ right, _rounding_of(rests, Z)
+    units = np.maximum(spreads, np.minimum(rounding / SINGULAR**0.5, 1))
+    between = np.mean(gaps**2, axis=1)
     flat = spreads**2 < SINGULAR * between  # these are treated as such a column is
     units[flat] = np.sqrt(FLAT * between[flat])
     rests, images = rests / units, images / units
     products = np.block([[R[np.ix_(firm, firm)], images[firm]], [images[firm].T, rests.T @ images]])
     places = len(firm) + np.flatnonzero(flat)
     products[places, places] = 1
-    blur = np.concatenate([blur[firm], _rounding_of(rests, Z)])
-    found = solve_unshrunk(products, np.vstack([right[firm], rests.T @ right]), blur, None)
+    blur = np.concatenate([blur[firm], rounding / units])
+    found = solve_unshrunk(products, np.vstack([right[firm], gaps / units[:, None]]), blur, None)
     solved = rests @ found[len(firm) :]
     solved[firm] += found[: len(firm)]
     return solved
