@@ -47,6 +47,7 @@ class DenseSpace:
     gaps: np.ndarray | None = None  # (n, columns with gaps) uint8, 255 where missing
     numeric_gaps: bool = False
     nominal_gaps: bool = False
+    least_shared: int = 1  # see ``rescale_distance``
 
     @property
     def n_rows(self) -> int:
@@ -98,11 +99,11 @@ class DenseSpace:
         else:
             presence = _pack_planes([(self.gaps, np.ones(self.gaps.shape[1], int))], True, ids)
             n_whole = n_columns - self.gaps.shape[1]
-            relative += 4 * _EPS
+            relative += 5 * _EPS
             if not self.numeric_gaps:  # the error is rescaled with the distance
                 slack = slack * n_columns / max(n_whole, 1)
         return DenseRows(
-            ids, slack, relative, self.squared, n_columns,
+            ids, slack, relative, self.squared, n_columns, self.least_shared,
             panels, planes, presence, n_whole, self.values, self.scale,
         )  # fmt: skip
 
@@ -197,6 +198,7 @@ class SparseSpace:
     n_columns: int
     euclidean: bool = False  # diffs are squared, and none is missing or reaches the cap of 1
     exact: bool = False  # float32 holds every distance, so a tie needs no second look
+    least_shared: int = 1
 
     @property
     def n_rows(self) -> int:
@@ -231,7 +233,7 @@ class SparseSpace:
         slack = 1e-12 * ((norms + 1) * self.n_columns if gapped else norms) + 1e-37
         slack, relative = (0 * slack, 0.0) if self.exact else (slack, 4 * _EPS)
         return SparseRows(
-            ids, slack, relative, self.squared, self.euclidean, self.n_columns,
+            ids, slack, relative, self.squared, self.euclidean, self.n_columns, self.least_shared,
             indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
             starts, (rows & (TILE - 1)).astype(np.int32).take(order), X.data.take(order),

@@ -1,5 +1,6 @@
 """Scores from each row's k nearest neighbours, for a table in memory or in chunks."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,6 +16,7 @@ from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
 from fastfs._engines.pair_tiles import Nearest, nearest_by_group
 from fastfs._engines.shortlist import Rows, Shortlister, profile_chunks
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
+from fastfs.selection._relief_gaps import least_shared, neighbour_pairs, weigh_pairs
 
 _STREAMED_CELLS = 1 << 25  # a larger table is not packed whole for a sample of targets
 
@@ -26,11 +28,26 @@ class NearestRelief(ReliefBase):
 
     def _score_table(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
         if _is_streamed(table, targets):
-            groups, sums = _start_sums(y, table.shape[1])
-            n_scored, profile = self._add_by_chunks(table, groups, targets, sums)
-            return sums.scores(n_scored), profile
+            return self._score_chunks(table, y, targets)
         problem, profile = self._prepare(table, y, targets)
         return self._score_problem(problem, y, self._workers), profile
+
+    def _prepare(self, table: Table, y: Target, targets: Any) -> tuple[Problem, Profile]:
+        problem, profile = super()._prepare(table, y, targets)
+        n, workers = table.shape[0], Workers(self._workers.n_jobs)
+
+        def trial(ids: np.ndarray) -> Iterator[Any]:
+            together, k = np.zeros(n, np.intp), self._n_trial(y)
+            for found in nearest_by_group(problem.space, together, k, workers, ids):
+                yield found, problem.diffs
+
+        if (least := least_shared(profile, n, trial)) > 1:
+            problem = replace(problem, space=replace(problem.space, least_shared=least))
+        return problem, profile
+
+    def _n_trial(self, y: Target) -> int:
+        """As many neighbours as a target gets in all, so that no order of y changes the trial."""
+        return min(self.n_neighbors * max(y.n_classes, 1), len(y.values) - 1)
 
     def _score_problem(self, problem: Problem, y: Target, workers: Workers) -> np.ndarray:
         groups, sums = _start_sums(y, len(problem.n_scored))
@@ -61,29 +78,37 @@ class NearestRelief(ReliefBase):
         )
         return np.where(blank_columns(profile), 0.0, scores)
 
-    def _add_by_chunks(
-        self, table: Table, groups: np.ndarray, targets: Any, sums: Any
-    ) -> tuple[np.ndarray, Profile]:
-        """One pass over the table for each batch of targets. Only their neighbours are kept."""
-        (n, p), workers, k = table.shape, Workers(self._workers.n_jobs), self.n_neighbors
+    def _score_chunks(self, table: Table, y: Target, targets: Any) -> tuple[np.ndarray, Profile]:
+        (n, p), workers = table.shape, Workers(self._workers.n_jobs)
         profile = profile_chunks(table, Workers(1) if table.is_lazy else workers)
+
+        def search(groups: Any, k: int, least: int, ids: Any) -> Iterator[Any]:
+            """One pass over the table for each batch of targets. Only their neighbours are kept."""
+            batches = spans(len(ids), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), 64))
+            with progress_bar(self._workers.verbose, len(batches), "passes") as advance:
+                for some in (ids[batch] for batch in batches):
+                    own = Rows(some, groups[some], np.asarray(table.values[some]))
+                    shortlister = Shortlister(profile, own, k, self._squared, workers, least)
+                    rows = shortlister.around_targets(table.values, groups)
+                    space = shortlister.space(rows.values)
+                    diffs = ColumnDiffs(space, p, workers)
+                    places = np.searchsorted(rows.ids, some)
+                    for found in nearest_by_group(space, rows.groups, k, workers, places):
+                        yield found, diffs, rows
+                    advance()
+
+        def trial(ids: np.ndarray) -> Iterator[Any]:
+            return (step[:2] for step in search(np.zeros(n, np.intp), self._n_trial(y), 1, ids))
+
+        least, (groups, sums) = least_shared(profile, n, trial), _start_sums(y, p)
         n_scored = np.zeros(p)
-        targets = np.arange(n) if targets is None else targets
-        batches = spans(len(targets), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), 64))
-        with progress_bar(self._workers.verbose, len(batches), "passes") as advance:
-            for ids in (targets[batch] for batch in batches):
-                own = Rows(ids, groups[ids], np.asarray(table.values[ids]))
-                shortlister = Shortlister(profile, own, k, self._squared, workers)
-                rows = shortlister.around_targets(table.values, groups)
-                space = shortlister.space(rows.values)
-                diffs = ColumnDiffs(space, p, workers)
-                for found in nearest_by_group(
-                    space, rows.groups, k, workers, np.searchsorted(rows.ids, ids)
-                ):
-                    sums.add(found, sums.y[rows.ids], diffs)
-                n_scored += (own.values == own.values).sum(axis=0)
-                advance()
-        return np.maximum(n_scored, 1), profile
+        for found, diffs, rows in search(
+            groups, self.n_neighbors, least, np.arange(n) if targets is None else targets
+        ):
+            sums.add(found, y.values[rows.ids], diffs)
+            own = rows.values[found.targets]
+            n_scored += (own == own).sum(axis=0)
+        return sums.scores(np.maximum(n_scored, 1)), profile
 
 
 def _is_streamed(table: Table, targets: Any) -> bool:
@@ -102,7 +127,6 @@ class _ClassSums:
     """Misses' diffs, weighted by P(class) / (1 - P(own class)), less hits' diffs."""
 
     def __init__(self, y: Target, n_columns: int) -> None:
-        self.y = y.values
         self.priors = np.bincount(y.values) / len(y.values)
         self.total = np.zeros(n_columns)
 
@@ -129,16 +153,13 @@ class _QuantitySums:
     """P(the column differs | y differs) - P(the column differs | y is alike), among neighbours."""
 
     def __init__(self, y: Target, n_columns: int) -> None:
-        self.y, self.range, self.totals = y.values, np.ptp(y.values), np.zeros((2, 2, n_columns))
+        self.range, self.totals = np.ptp(y.values), np.zeros((2, 2, n_columns))
 
     def add(self, found: Nearest, y: np.ndarray, diffs: ColumnDiffs) -> None:
-        targets, rows, counts = found
-        members = rows[0, : len(targets), : counts[0, 0]].ravel()
-        centres = np.repeat(targets, counts[0, 0])
+        centres, members = neighbour_pairs(found)
         y_diffs = abs(y[centres] - y[members]) / self.range
-        starts, ones = np.arange(len(members)), np.ones(len(members), np.int32)
         for total, weights in zip(self.totals, (y_diffs, 1 - y_diffs), strict=True):
-            total += diffs.weigh(in_pieces(centres, weights, starts, ones, members))
+            total += weigh_pairs(diffs, centres, members, weights)
 
     def scores(self, n_scored: np.ndarray) -> np.ndarray:
         sums, weights = self.totals[:, 0], self.totals[:, 1]

@@ -5,7 +5,7 @@ import numpy as np
 TIE = 1e-11
 
 
-def diffs_and_distances(X, nominal, power=1):
+def diffs_and_distances(X, nominal, power=1, least=1):
     """Return diffs[i, j, f], NaN where a value is missing, and the distances."""
     X = np.asarray(X, float)
     span = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
@@ -13,8 +13,8 @@ def diffs_and_distances(X, nominal, power=1):
     gaps = abs(X[:, None] - X[None])
     diffs = np.where(nominal, np.sign(gaps), gaps / np.where(varies, span, 1)) ** power
     compared = (~np.isnan(diffs[..., varies])).sum(axis=2)
-    distances = np.nansum(diffs, axis=2) * varies.sum() / np.maximum(compared, 1)
-    return diffs, np.where(compared > 0, distances, varies.sum())
+    short = np.maximum(least - compared, 0)
+    return diffs, (np.nansum(diffs, axis=2) + short) * varies.sum() / (compared + short)
 
 
 def nearest(distances, candidates, k):
@@ -24,6 +24,23 @@ def nearest(distances, candidates, k):
     cut = np.sort(d)[k - 1]
     d = np.where(abs(d - cut) <= TIE * cut, cut, d)
     return candidates[np.argsort(d, kind="stable")[:k]]
+
+
+def distances_for_nearest(X, nominal, k, power=1):
+    """Taken over the usual number of shared columns, if ``k`` neighbours share too few."""
+    diffs, distances = diffs_and_distances(X, nominal, power)
+    X, rows = np.asarray(X, float), np.arange(len(X))
+    has = ~np.isnan(X[:, np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)])
+    if has.all():
+        return diffs, distances
+    trial = np.random.default_rng(0).choice(len(X), min(len(X), 256), replace=False)
+    i, j = np.array([(i, j) for i in trial for j in nearest(distances[i], rows[rows != i], k)]).T
+    seen, rate = has[i].any(axis=0), has.mean(axis=0)
+    sharing = (has[i] & has[j])[:, seen].sum(axis=0) / has[i][:, seen].sum(axis=0) / rate[seen]
+    if sharing.mean() * (1 - np.prod(1 - rate**2)) >= 0.8:
+        return diffs, distances
+    least = min(np.ceil(np.sum(rate**2) - 1e-9) + 1, len(rate))
+    return diffs_and_distances(X, nominal, power, least)
 
 
 def mean_or_zero(diffs):
@@ -37,7 +54,7 @@ def per_target(total, X, targets):
 
 
 def relieff(X, y, nominal, k=10, power=1, targets=None):
-    diffs, distances = diffs_and_distances(X, nominal, power)
+    diffs, distances = distances_for_nearest(X, nominal, k * len(np.unique(y)), power)
     rows = np.arange(len(y))
     targets = rows if targets is None else targets
     total = 0
@@ -50,7 +67,7 @@ def relieff(X, y, nominal, k=10, power=1, targets=None):
 
 
 def rrelieff(X, y, nominal, k=10):
-    diffs, distances = diffs_and_distances(X, nominal)
+    diffs, distances = distances_for_nearest(X, nominal, k)
     rows = np.arange(len(y))
     i, j = np.array([(i, j) for i in rows for j in nearest(distances[i], rows[rows != i], k)]).T
     present, d_a = ~np.isnan(diffs[i, j]), np.nan_to_num(diffs[i, j])
