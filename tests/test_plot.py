@@ -63,3 +63,23 @@ def test_densities_of_a_sparse_column_equal_those_of_a_dense_one(form, rng):
     X, y = rng.normal(size=(100, 6)), np.arange(100) % 2
     found, expected = (plot.class_densities(A, y, 2).lines[0].get_xydata() for A in (form(X), X))
     assert np.allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "spoil", [np.exp, lambda x: np.append(9999, x[1:]), lambda x: (x > 1) * np.exp(x + 4)]
+)
+def test_the_overlap_survives_skew_an_outlier_and_zeros(spoil, ax, rng):
+    y = np.arange(40_000) % 2
+    title = plot.class_densities(spoil(rng.normal(2 * y)), y, ax=ax).get_title()
+    assert float(title[8:12]) == pytest.approx(15.9, abs=0.7)
+
+
+def test_a_rare_class_lies_on_top(ax, rng):
+    rare, common = plot.embedding(rng.normal(size=(100, 2)), np.arange(100) > 4, ax=ax).collections
+    assert rare.zorder > common.zorder
+
+
+def test_long_names_stay_distinct(ax):
+    names = [f"customer_survey_question_{j}_of_the_final_score_normalised" for j in range(13)]
+    plot.scores(fastfs.ReliefF().fit(X.set_axis(names, axis=1), LABELS), ax=ax)
+    assert len({label.get_text() for label in ax.get_yticklabels()}) == 13

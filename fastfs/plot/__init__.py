@@ -4,8 +4,8 @@ They need matplotlib. For Chinese names, choose a font that has them first, such
 ``matplotlib.rcParams["font.family"] = ["DejaVu Sans", "Noto Sans CJK SC"]``.
 """
 
+from fastfs.plot._densities import class_densities
 from fastfs.plot._extraction import (
-    class_densities,
     embedding,
     explained_variance,
     gtm_map,

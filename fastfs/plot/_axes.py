@@ -1,10 +1,15 @@
 """Axes, and users' text on them."""
 
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.ticker import MaxNLocator
 
+MOST_CLASSES = 20  # in a legend
 _LONGEST = 32
 
 
@@ -22,6 +27,27 @@ def text(name: Any) -> str:
     return name.replace("$", r"\$")
 
 
+def distinct_texts(names: Any) -> list[str]:
+    """Names that would be shortened alike keep the part from where they first differ."""
+    whole = [str(name) for name in names]
+    short = [text(name) for name in whole]
+    labels = []
+    for name, label in zip(whole, short, strict=True):
+        alike = {other for other, theirs in zip(whole, short, strict=True) if theirs == label}
+        same = sum(takewhile(bool, map(eq, min(alike), max(alike), strict=False)))
+        cut = max(same - 6, 0) if len(alike) > 1 else 0
+        labels.append(text(f"…{name[cut:]}") if cut else label)
+    return labels
+
+
+def class_colours(count: int) -> list[Any]:
+    return (
+        [f"C{c}" for c in range(count)]
+        if count <= 10
+        else list(colormaps["turbo"](np.linspace(0, 1, count)))
+    )
+
+
 def legend(ax: Any, handles: list[Any], names: Any) -> None:
     """Beside the axes. Names that start with _ are kept."""
     box = ax.legend(
@@ -32,8 +58,8 @@ def legend(ax: Any, handles: list[Any], names: Any) -> None:
         fontsize="small",
         frameon=False,
     )
-    for label, name in zip(box.get_texts(), names, strict=True):
-        label.set_text(text(name))
+    for label, name in zip(box.get_texts(), distinct_texts(names), strict=True):
+        label.set_text(name)
 
 
 def count_along_x(ax: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastfs.plot._axes import axes, count_along_x, legend, text
+from fastfs.plot._axes import axes, count_along_x, distinct_texts, legend
 
 
 def scores(selector: Any, *, top: int = 25, ax: Any = None) -> Any:
@@ -22,7 +22,7 @@ def scores(selector: Any, *, top: int = 25, ax: Any = None) -> Any:
         values,
         color=["C0" if kept else "0.75" for kept in table["selected"][:top]],
     )
-    ax.set_yticks(range(len(values)), map(text, table["feature"][:top]), fontsize="small")
+    ax.set_yticks(range(len(values)), distinct_texts(table["feature"][:top]), fontsize="small")
     ax.set_ylim(len(values) - 0.4, -0.6)
     return ax
 
