@@ -194,3 +194,23 @@ def test_a_chunk_of_few_long_rows_may_lack_a_class(rng):
     X, y = rng.normal(size=(200, 400)), np.repeat([0, 1], 100)
     found = ff.ClassStats().fit(da.from_array(X, chunks=(50, 400)), y)
     assert_allclose(found.covariances_, [np.cov(X[:100].T), np.cov(X[100:].T)], atol=1e-12)
+
+
+def test_masked_cells_of_a_dask_array_are_missing():
+    cells = X.copy()
+    cells[5, 2] = -999
+    masked = da.ma.masked_equal(da.from_array(cells, CHUNKS), -999)
+    expected = ff.ReliefF().fit(np.ma.masked_equal(cells, -999), Y).feature_importances_
+    assert_allclose(ff.ReliefF().fit(masked, Y).feature_importances_, expected, atol=1e-6)
+    with pytest.raises(ValueError, match="missing values"):
+        ff.PCA(2).fit(X).transform(masked).compute()
+
+
+@pytest.mark.parametrize("model", [ff.PCA(2), ff.KernelPCA(2), ff.SOM((4, 4)), ff.GTM((4, 4))])
+def test_inverse_transform_is_lazy(model):
+    Z = model.fit_transform(X)
+    assert_allclose(
+        model.inverse_transform(da.from_array(Z, (250, 1))).compute(),
+        model.inverse_transform(Z),
+        atol=1e-9,
+    )

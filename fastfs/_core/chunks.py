@@ -44,6 +44,8 @@ def lazy_array(X: Any) -> Any:
         return (X if same else X.astype(np.float64)).to_dask_array(lengths=True)
     if X.dtype.kind not in "iufb":
         raise ValueError(f"A Dask array must hold real numbers, not {X.dtype}.")
+    if isinstance(X._meta, np.ma.MaskedArray):
+        X = dask.array.ma.filled(X if X.dtype.kind == "f" else X.astype(np.float64), np.nan)
     X = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
     return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
 

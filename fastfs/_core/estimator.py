@@ -44,6 +44,7 @@ class Estimator(BaseEstimator):
     # Methods that treat each row alone, and so can run chunk by chunk.
     _by_row: ClassVar[tuple[str, ...]] = (
         "transform",
+        "inverse_transform",
         "predict",
         "predict_proba",
         "decision_function",
