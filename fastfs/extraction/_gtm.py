@@ -127,9 +127,8 @@ class GTM(Extractor):
         self._width = self.basis_width * 2 / max(max(bumps) - 1, 1)
         basis, variances = self._basis(self.grid_), variances / self._unit**2
         weights = np.zeros((basis.shape[1], p))
-        weights[-3:] = np.linalg.lstsq(basis[:, -3:], spread_on_plane(self.grid_, axes, variances))[
-            0
-        ]
+        plane = spread_on_plane(self.grid_ * self.shape, axes, variances)
+        weights[-3:] = np.linalg.lstsq(basis[:, -3:], plane)[0]
         variance = max(variances[2], 3 * variances[0] / max(self.shape) ** 2, _LEAST_VARIANCE)
         Z, sheet = self._scaled(table), Sheet(basis, weights, variance)
 

@@ -12,6 +12,7 @@ from fastfs._core.table import Table
 from fastfs._core.threads import even_spans, spans
 from fastfs._engines.dense_eigen import fix_signs
 from fastfs._engines.eigen import prefers_dense, top_eigenpairs
+from fastfs._engines.filling import affine_rows
 from fastfs._engines.origin import moved_to, origin_of
 from fastfs._engines.points import (
     Coordinates,
@@ -27,6 +28,7 @@ from fastfs._kernels.exponential import exponentiate
 from fastfs.extraction._embedding import Embedding, warn_of_lost_components
 
 _LANDMARKS = 1000
+_LEAST_RIDGE = 1e-13  # of the kernel's trace: less is lost in its rounding
 _MOST_POINTERS = 1 << 24
 
 
@@ -50,7 +52,7 @@ class KernelPCA(Embedding):
         Approximate the kernel by this many random rows (Nystroem). "auto" is exact up to 20,000
         rows, and takes 1,000 above. None is always exact.
     alpha : float, default=1.0
-        The ridge of the kernel regression that learns the pre-image.
+        The ridge of the kernel regression that learns the pre-image of a nonlinear kernel.
     fit_inverse_transform : bool, default=False
         Learn the pre-image during ``fit``, and not at its first use.
     n_jobs : int, optional
@@ -268,22 +270,32 @@ class KernelPCA(Embedding):
         if self._preimage is None:
             m = len(self._anchors)
             require_memory(
-                8 * m * (2 * m + self.n_features_in_), "The pre-image", "Set n_landmarks."
+                8 * m * (2 * m * (self.kernel != "linear") + self.n_features_in_),
+                "The pre-image",
+                "Set n_landmarks.",
             )
-            K = self._kernel(self._anchors, self._anchors) + self._nearly_flat
             X = dense(self._basis)
-            K.flat[:: m + 1] += self.alpha
             mean = X.mean(axis=0)
-            self._preimage = (
-                linalg.solve(K, X - mean, assume_a="sym"),
-                mean + (0 if self._centre is None else self._centre),
-            )
+            if self.kernel == "linear":
+                middle = self._anchors.mean(axis=0)  # of landmarks, which is not quite 0
+                weights = np.linalg.lstsq(self._anchors - middle, X - mean)[0]
+                mean = mean - middle @ weights
+            else:
+                K = self._kernel(self._anchors, self._anchors) + self._nearly_flat
+                K.flat[:: m + 1] += max(self.alpha, _LEAST_RIDGE * K.trace())
+                weights = linalg.solve(K, X - mean, assume_a="sym")
+            self._preimage = weights, mean + (0 if self._centre is None else self._centre)
         return self._preimage
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Approximate rows for these components, by kernel ridge regression (Bakir et al. 2004)."""
+        """Approximate rows for these components, by kernel ridge regression (Bakir et al. 2004).
+
+        The linear kernel needs no ridge, and gives the rows that PCA does.
+        """
         Z = self._read_components(X)
         dual, mean = self._learn_preimage()
+        if self.kernel == "linear":
+            return affine_rows(Z, dual, mean, self._workers)
 
         def rows_for(some: slice) -> np.ndarray:
             K = self._kernel(Z[some].astype(np.float64), self._anchors)

@@ -21,6 +21,8 @@ from fastfs._kernels.stress import guttman_rows, place_rows
 from fastfs.extraction._classical_mds import ClassicalMDS
 from fastfs.extraction._embedding import Embedding, blend_near
 
+_ROUNDING = 1e-12
+
 
 class _Stress:
     """One step of SMACOF at a time. ``weights`` is None for all ones."""
@@ -43,6 +45,15 @@ class _Stress:
             known = np.where(self.pair_weights > 0, squareform(D, checks=False), 0)
             self.levels, self.ranks = np.unique(known, return_inverse=True)
             self.masses = np.bincount(self.ranks, self.pair_weights) + 1e-300
+            self.quartile = np.searchsorted(self.masses.cumsum(), self.masses.sum() / 4)
+
+    def collapses(self, stress: float) -> bool:
+        """Whether the last step all but fits the order by shrinking clusters towards points."""
+        return (
+            self.by_rank
+            and stress < 1e-3 * self.total
+            and self.disparities[self.quartile] < 0.1 * self.levels[self.quartile]
+        )
 
     def step(self, Z: np.ndarray) -> tuple[float, np.ndarray]:
         """The stress at Z, and the Guttman transform, whose stress is no higher."""
@@ -152,6 +163,7 @@ class MDS(Embedding):
         if missing.any():
             D, weights = np.where(missing, 0, D), ~missing * (1.0 if weights is None else weights)
         if self.stress == "sammon":
+            D = np.where(_ROUNDING * D.max() < D, D, 0)  # copies but for rounding would weigh most
             weights = np.divide(
                 1.0 if weights is None else weights, D, out=np.zeros(D.shape), where=D > 0
             )
@@ -215,6 +227,13 @@ class MDS(Embedding):
                 small = stress - new <= self.tol * stress + 1e-24 * problem.total
                 if new <= stress:
                     Z, stress, previous, moved = trial, new, moved, onward
+                    if problem.collapses(stress):
+                        message = (
+                            "Nonmetric MDS stopped, as it was shrinking groups of rows to points. "
+                            "Far outliers or clusters cause this. Fit each group alone."
+                        )
+                        warn(message, UserWarning, stacklevel=5)
+                        return Z, stress
                 if small and not streak:  # only a plain step shows that nothing is left to gain
                     return Z, stress
                 streak = 0 if small else streak + 1

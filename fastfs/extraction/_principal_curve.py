@@ -187,12 +187,13 @@ class PrincipalCurve(Extractor):
                 / (curves.arc_lengths(vertices)[-1] or 1)
             ]
         maps = [sample @ principal_frame(read_table(sample), 2, few.workers, masses)[1].T]
-        if len(sample) > 30:
+        if (k := min(len(sample) // 6, 6)) > 1:
             # Local means pull stray rows in, which could otherwise link two turns of a coil.
-            others = Index(sample, few.workers).among_themselves(6)[0]
-            thinned = sum((sample[rows] for rows in others.T), sample) / 7
+            others = Index(sample, few.workers).among_themselves(k)[0]
+            thinned = sum((sample[rows] for rows in others.T), sample) / (k + 1)
             with silence():
-                maps.append(Isomap(n_neighbors=5, n_landmarks=30, n_jobs=1).fit(thinned).embedding_)
+                isomap = Isomap(n_neighbors=max(k - 1, 2), n_landmarks=30, n_jobs=1)
+                maps.append(isomap.fit(thinned).embedding_)
         if not self.closed:
             return [plane[:, 0] for plane in maps]
         return [
@@ -206,7 +207,11 @@ class PrincipalCurve(Extractor):
         With ``carry`` each goes on from the last, so that a straight start bends before it wiggles.
         Otherwise each starts afresh, as a stiff curve would spoil an order that is right already.
         """
-        most = max(len(masses) / 6, 4) if self.df == "auto" else float(self.df)
+        most = (
+            max(len(masses) / 6, 4 if len(masses) < 18 else 6)
+            if self.df == "auto"
+            else float(self.df)
+        )
         ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [most]
         fits, length = [], 1.0
         for df in ladder:

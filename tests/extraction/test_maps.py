@@ -202,3 +202,17 @@ def test_default_gtm_does_not_overfit_a_small_table():
 def test_running_out_of_steps_warns(cls, rng):
     with pytest.warns(ConvergenceWarning, match="max_iter=2"):
         cls(max_iter=2, tol=1e-12).fit(rng.normal(size=(200, 3)))
+
+
+@pytest.mark.parametrize("shape", [(20, 5), (5, 20)])
+def test_gtm_lays_its_longer_side_along_the_data(shape, rng):
+    X = rng.random((500, 2)) * [4, 1]
+    Z = GTM(shape).fit_transform(X)
+    assert abs(stats.spearmanr(Z[:, np.argmax(shape)], X[:, 0])[0]) > 0.95
+
+
+@pytest.mark.parametrize("n", [20, 30])
+def test_a_curve_follows_a_bend_of_few_rows(n, rng):
+    t = np.linspace(-1, 1, n)
+    X = np.column_stack([t, 3 * t**2]) + 0.01 * rng.normal(size=(n, 2))
+    assert abs(stats.spearmanr(PrincipalCurve().fit_transform(X)[:, 0], t)[0]) > 0.99
