@@ -1,5 +1,6 @@
 """Cross-validation folds, and what ``scoring="auto"`` means."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastfs._core.target import Target
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 _LOPSIDED = 0.8
+_STRAY = 0.05  # steps against the order for each step with it, in rows that still count as sorted
 
 
 def _is_scorer(value: Any) -> bool:
@@ -45,8 +47,8 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
             raise ValueError(
                 f"Each class has one row among these {len(y)}, too few to cross-validate."
             )
-        if not classes and groups is None and _is_sorted(y):
-            cv = model_selection.PredefinedSplit(np.arange(len(y)) % cv)
+        if not classes and groups is None and (_rises(y) or _rises(-y)):
+            cv = model_selection.PredefinedSplit(_short_runs(y, len(y) / (4 * cv)) % cv)
     if groups is not None and is_integer(cv):
         cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(cv)
     splitter, rows = model_selection.check_cv(cv, y, classifier=classes), np.arange(len(y))
@@ -56,9 +58,39 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
     return folds
 
 
-def _is_sorted(y: np.ndarray) -> bool:
-    """Runs of such rows would each be tested on a range of y that their training rows lack."""
-    return bool((y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all()) and y[0] != y[-1]
+def _rises(y: np.ndarray) -> bool:
+    """Whether rows are in order of y, but for strays, or in bands of y, as when zeros come first.
+
+    Runs of such rows would each be tested on a range of y that their training rows lack.
+    """
+    lags = (1, len(y) // 4 + 1)  # the long one rules out a sort within each of many groups
+    if all(np.sum(y[lag:] < y[:-lag]) < _STRAY * np.sum(y[lag:] > y[:-lag]) for lag in lags):
+        return True
+    parted = np.maximum.accumulate(y)[:-1] < np.minimum.accumulate(y[::-1])[-2::-1]
+    margin = max(len(y) // 50, 8)
+    if not parted[margin:-margin].any():
+        return False
+    # A drifting series can part so too, but within a band it moves farther in more steps.
+    bands = np.append(0, parted.cumsum())
+    near, far = (abs(y[lag:] - y[:-lag])[bands[lag:] == bands[:-lag]] for lag in (1, 8))
+    return bool(len(far) and far.mean() < 1.25 * near.mean())
+
+
+def _short_runs(y: np.ndarray, longest: float) -> np.ndarray:
+    """Number the runs of equal y, cutting long ones. Copies of a row so stay together."""
+    rows = np.arange(len(y))
+    starts = np.maximum.accumulate(rows * np.append(True, y[1:] != y[:-1]))
+    return np.cumsum((rows - starts) % math.ceil(longest) == 0) - 1
+
+
+def unsplit_rows(cv: Any, groups: Any, folds: Folds, n_rows: int) -> np.ndarray | None:
+    """A code for each set of rows that no fold parts, if the user has a say in the folds."""
+    if groups is None and (cv is None or is_integer(cv)):
+        return None
+    marks, random = np.zeros(n_rows, np.int64), np.random.default_rng(0)
+    for _, test in folds:
+        marks[test] ^= random.integers(1 << 62)
+    return np.unique(marks, return_inverse=True)[1]
 
 
 def choose_scoring(scoring: Any, estimator: Any, target: Target, folds: Folds) -> Any:

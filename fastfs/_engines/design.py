@@ -25,12 +25,13 @@ def dense_column(values: Any, j: Any) -> np.ndarray:
 
 
 def with_indicators(
-    table: Table, target: Target, every_level: bool, lone_flags: bool = False
+    table: Table, target: Target, every_level: bool, lone_flags: bool = False, together: Any = None
 ) -> tuple[Any, Groups]:
     """Return the table with nominal columns as indicators, and which columns each one became.
 
     A column of 0 and 1 is its own indicator. For ``every_level`` it comes twice, unless
     ``lone_flags``: the copy adds to distances what the complement would, and stays sparse.
+    ``together`` is for ``condense``.
     """
     X, (n, p) = table.values, table.shape
     flags = _are_flags(X, table.nominal)
@@ -41,7 +42,8 @@ def with_indicators(
     # A row's place among its column's indicators, or -1 for the level that is left out.
     places = np.empty((len(coded), n), np.int32)
     for row, j in zip(places, coded, strict=True):
-        row[:] = honest_codes(dense_column(X, j), classes, _MOST_INDICATORS) - (not every_level)
+        row[:] = honest_codes(dense_column(X, j), classes, _MOST_INDICATORS, together)
+    places -= not every_level
     sizes = 1 + flags * twice
     sizes[coded] = np.maximum(places.max(axis=1) + 1, 1)
     columns = Groups.of_sizes(np.arange(sizes.sum()), sizes)
@@ -90,10 +92,12 @@ def _sparse_design(X: Any, columns: Groups, coded: np.ndarray, places: np.ndarra
     return sparse.csr_array((cells, where), (X.shape[0], len(columns.members)))
 
 
-def standardised(table: Table, target: Target, workers: Workers) -> tuple[Any, Groups]:
+def standardised(
+    table: Table, target: Target, workers: Workers, together: Any
+) -> tuple[Any, Groups]:
     """A copy for distances: gaps filled with means, unit variances and unscaled indicators."""
     table.require_finite(allow_missing=True)
-    values, columns = with_indicators(table, target, every_level=True)
+    values, columns = with_indicators(table, target, every_level=True, together=together)
     if sparse.issparse(values):
         values = sparse.csr_array(values, dtype=np.float64, copy=True)
         cells, places = values.data, values.indices

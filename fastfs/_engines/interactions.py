@@ -64,7 +64,10 @@ def best_pairs(
     free = np.maximum(np.arange(panels.n_levels[-1] + 1) - 1, 1)
     dof = np.outer(free, free) * (n_classes - 1.0)
     # Williams (1976): with few rows to a cell, the statistic runs this much above chi-squared.
-    excess = 1 + np.outer(free + 2, free + 2) * (n_classes + 1) / (6 * len(classes))
+    # A rare class adds most, but no more once it has under a row to a cell.
+    cells = np.outer(free + 1, free + 1)[..., None]
+    rarity = (1 / np.maximum(np.bincount(classes), cells)).sum(axis=2) - 1 / len(classes)
+    excess = 1 + np.outer(free + 2, free + 2) * np.maximum(rarity, 0) / (6 * (n_classes - 1))
     needed = np.zeros_like(dof)
     n_cells = len(free) ** 2 * n_classes
 

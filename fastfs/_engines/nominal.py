@@ -38,26 +38,28 @@ def too_many_levels(n_levels: Any, n_rows: int) -> Any:
     )
 
 
-def honest_codes(values: np.ndarray, classes: np.ndarray, most: float = np.inf) -> np.ndarray:
+def honest_codes(
+    values: np.ndarray, classes: np.ndarray, most: float = np.inf, together: Any = None
+) -> np.ndarray:
     """Codes of one nominal column, condensed if it has too many levels or more than ``most``."""
     codes = compact(values)
     n_levels = codes.max() + 1
     return (
-        condense(codes, classes)
+        condense(codes, classes, together)
         if n_levels > most or too_many_levels(n_levels, len(codes))
         else codes
     )
 
 
-def condense(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def condense(codes: np.ndarray, classes: np.ndarray, together: Any = None) -> np.ndarray:
     """Recode each row by the class that its level favours among the rows of other folds.
 
     A postcode that tells something keeps most of it in a few levels. A column whose guesses do
-    not beat chance becomes constant.
+    not beat chance becomes constant. Rows with one code in ``together`` share a fold.
     """
     n, n_classes, n_levels = len(codes), classes.max() + 1, codes.max() + 1
     priors = np.bincount(classes) / n
-    folds = np.random.default_rng(0).permutation(n) % _FOLDS
+    folds = (np.random.default_rng(0).permutation(n) if together is None else together) % _FOLDS
     guesses = np.full(n, n_classes)  # for levels that the other folds lack
     for fold in range(_FOLDS):
         held = folds == fold

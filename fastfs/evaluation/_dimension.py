@@ -219,7 +219,8 @@ def dimension_curve(
     if by_default:
         estimator = (NearestVote if target.n_classes else NearestMean)(min(5, fewest), n_jobs)
         if hasattr(reducer, "get_support"):  # no row's label enters its own numbers
-            design = standardised(table, target, Workers(n_jobs))
+            together = folds.unsplit_rows(cv, groups, outer, n)
+            design = standardised(table, target, Workers(n_jobs), together)
     scorer = check_scoring(
         estimator, folds.choose_scoring(scoring, estimator, target, outer + inner)
     )

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-from fastfs._core.folds import make_folds
+from fastfs._core.folds import make_folds, unsplit_rows
 from fastfs._core.params import COUNT_OR_FRACTION, ESTIMATOR, NONE, integer
 from fastfs._core.table import read_table
 from fastfs._engines.design import standardised
@@ -119,7 +119,8 @@ class LasVegasWrapper(SearchSelector):
             (shuffle(train), test)
             for train, test in make_folds(self.cv, data.target, data.row_groups)
         ]
-        values, columns = standardised(data.table, data.target, data.workers)
+        together = unsplit_rows(self.cv, data.row_groups, folds, data.table.shape[0])
+        values, columns = standardised(data.table, data.target, data.workers, together)
         data = replace(
             data, table=read_table(values), items=columns.of(data.items), given=None, folds=folds
         )

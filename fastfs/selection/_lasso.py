@@ -18,6 +18,7 @@ from fastfs.linear_model._validation import choose_alpha, cross_validate
 from fastfs.selection._base import ScoringSelector
 
 _ROUNDING = 1e-9  # of the largest weight
+_CLEAR = 2  # standard errors
 _EIGHTHS = np.arange(7, -1, -1) / 8
 _LOWEST = {"regression": 1e-6, "classification": 1e-4}  # of alpha_max, when looking for a count
 
@@ -100,7 +101,11 @@ class LassoSelector(ScoringSelector):
         p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
-        values, columns = with_indicators(table, target, every_level=True, lone_flags=True)
+        splits = folds.make_folds(self.cv, target, groups) if count is None else []
+        together = folds.unsplit_rows(self.cv, groups, splits, table.shape[0]) if splits else None
+        values, columns = with_indicators(
+            table, target, every_level=True, lone_flags=True, together=together
+        )
         owners = columns.owners
         penalty = Penalty(np.empty(0), tol=self.tol, max_iter=self.max_iter)
         problem = Problem(
@@ -108,7 +113,6 @@ class LassoSelector(ScoringSelector):
         )
         lowest = _LOWEST[target.task]
         if count is None:
-            splits = folds.make_folds(self.cv, target, groups)
             problem = problem.with_folds(splits)
             path = problem.path()
         else:
@@ -129,7 +133,7 @@ class LassoSelector(ScoringSelector):
 
         if count is None:
             self.alphas_, self.loss_path_ = cross_validate(problem, path, 50, None, splits)
-            solution = path.solve_at(self.alphas_[choose_alpha(self.loss_path_, self.rule)])
+            solution = path.solve_at(self.alphas_[_choose(self.loss_path_, self.rule)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:
                 solution = _reach(path, count, lowest, n_columns, advance)
@@ -149,6 +153,20 @@ class LassoSelector(ScoringSelector):
         self.task_, self.discrete_features_ = target.task, table.nominal
         self._keep_best(table, scores, stable_order(-scores), min(n_used, count or p))
         return self
+
+
+def _choose(errors: np.ndarray, rule: str) -> int:
+    """The rule's alpha, or a smaller one if that gives up over half of a clear gain.
+
+    A few huge values of y make the folds' errors differ whatever alpha is. One standard error then
+    spans the whole path, though each fold alone shows the gain.
+    """
+    chosen, means = choose_alpha(errors, rule), errors.mean(axis=1)
+    best, n_folds = errors[means.argmin()], errors.shape[1]
+    gains = (errors[0] - best) / (errors[0] + best + 1e-300)
+    if gains.mean() * np.sqrt(n_folds - 1) <= _CLEAR * gains.std():
+        return chosen
+    return max(chosen, int(np.argmax(means <= (means[0] + means.min()) / 2)))
 
 
 def _reach(path: Path, count: int, lowest: float, n_used: Any, advance: Any) -> Solution:

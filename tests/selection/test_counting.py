@@ -50,7 +50,8 @@ def test_pair_statistics_and_screening(n_classes, max_pairs, rng):
         pair: reference.interaction_statistic(*X[:, pair].T, y)
         for pair in combinations(range(35), 2)
     }
-    sides, k = [len(np.unique(column)) + 1 for column in X.T], len(np.unique(y)) + 1
+    sides = [len(np.unique(column)) + 1 for column in X.T]
+    k = (np.sum(len(y) / np.bincount(y)) - 1) / (n_classes - 1)
     tails = {
         (i, j): stats.chi2.sf(statistic / (1 + sides[i] * sides[j] * k / (6 * len(y))), dof)
         for (i, j), (statistic, dof) in tests.items()
@@ -96,3 +97,13 @@ def test_numeric_pairs_and_overwhelming_evidence(rng):
     found = PairSelector(2).fit(X, X[:, 1] * X[:, 4] + 0.5 * X[:, 0] * X[:, 2])
     assert found.pairs_[:2].tolist() == [[1, 4], [0, 2]]
     assert np.isfinite(found.feature_importances_).all()
+
+
+def test_pair_pvalues_allow_for_a_rare_class(rng):
+    fits = (
+        PairSelector(discrete_features=True).fit(
+            rng.integers(0, 10, (10_000, 12)), rng.random(10_000) < 0.02
+        )
+        for _ in range(20)
+    )
+    assert sum(fit.pvalues_[0] < 0.05 for fit in fits) <= 3
