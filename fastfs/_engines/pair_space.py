@@ -47,7 +47,7 @@ class DenseSpace:
     gaps: np.ndarray | None = None  # (n, columns with gaps) uint8, 255 where missing
     numeric_gaps: bool = False
     nominal_gaps: bool = False
-    least_shared: int = 1  # see ``rescale_distance``
+    gap_diff: float = 0.0  # see ``rescale_distance``
 
     @property
     def n_rows(self) -> int:
@@ -103,7 +103,7 @@ class DenseSpace:
             if not self.numeric_gaps:  # the error is rescaled with the distance
                 slack = slack * n_columns / max(n_whole, 1)
         return DenseRows(
-            ids, slack, relative, self.squared, n_columns, self.least_shared,
+            ids, slack, relative, self.squared, n_columns, self.gap_diff,
             panels, planes, presence, n_whole, self.values, self.scale,
         )  # fmt: skip
 
@@ -198,7 +198,7 @@ class SparseSpace:
     n_columns: int
     euclidean: bool = False  # diffs are squared, and none is missing or reaches the cap of 1
     exact: bool = False  # float32 holds every distance, so a tie needs no second look
-    least_shared: int = 1
+    gap_diff: float = 0.0
 
     @property
     def n_rows(self) -> int:
@@ -233,7 +233,7 @@ class SparseSpace:
         slack = 1e-12 * ((norms + 1) * self.n_columns if gapped else norms) + 1e-37
         slack, relative = (0 * slack, 0.0) if self.exact else (slack, 4 * _EPS)
         return SparseRows(
-            ids, slack, relative, self.squared, self.euclidean, self.n_columns, self.least_shared,
+            ids, slack, relative, self.squared, self.euclidean, self.n_columns, self.gap_diff,
             indptr, indices, X.data,
             norms, n_missing, np.searchsorted(tiles, np.arange(n_padded // TILE + 1)), columns,
             starts, (rows & (TILE - 1)).astype(np.int32).take(order), X.data.take(order),

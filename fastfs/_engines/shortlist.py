@@ -68,7 +68,7 @@ class Shortlister:
     k: int
     squared: bool
     workers: Workers
-    least_shared: int
+    gap_diff: float
 
     def space(self, *parts: np.ndarray) -> Space:
         """The whole table's metric on some rows. Two more rows, at the end, carry its ranges."""
@@ -80,7 +80,7 @@ class Shortlister:
             self.profile.nominal,
         )
         space = range_space(profile_columns(table, self.workers), self.workers, self.squared)
-        return replace(space, least_shared=self.least_shared)
+        return replace(space, gap_diff=self.gap_diff)
 
     def shorten(self, values: np.ndarray, ids: np.ndarray, groups: np.ndarray) -> Rows:
         space = self.space(values, self.targets.values)

@@ -93,7 +93,7 @@ class DenseRows(NamedTuple):
     relative: float
     squared: bool
     n_columns: int  # that vary; with gaps, distances are rescaled to this many
-    least_shared: int
+    gap_diff: float
     panels: Panels
     planes: Planes | NoPlanes
     presence: Planes | NoPlanes  # presence words alone, for the columns that have gaps
@@ -111,7 +111,7 @@ class SparseRows(NamedTuple):
     squared: bool
     euclidean: bool  # a shared column then adds just -2 a b
     n_columns: int
-    least_shared: int
+    gap_diff: float
     indptr: np.ndarray  # CSR, in packed order
     indices: np.ndarray
     data: np.ndarray
@@ -125,10 +125,11 @@ class SparseRows(NamedTuple):
 
 
 @helper
-def rescale_distance(distance: float, compared: float, n_columns: int, least: int) -> float:
-    """Rows that share fewer than ``least`` columns differ fully in as many as they fall short."""
-    counted = max(compared, least)
-    return (distance + (counted - compared)) * n_columns / counted
+def rescale_distance(distance: float, compared: float, n_columns: int, gap_diff: float) -> float:
+    """Extend a distance to the columns left out: by ``gap_diff`` each or, if 0, in proportion."""
+    if gap_diff:
+        return distance + (n_columns - compared) * gap_diff
+    return distance * n_columns / compared if compared else float(n_columns)
 
 
 @inline

@@ -202,16 +202,18 @@ def _rescale_tile(
 @_rescale_tile.register(Planes)
 def _(presence: Any, left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any) -> None:
     compared = scratch.view(np.float32)
-    everything = splat(np.float32(left.n_columns), LANES)
-    least = splat(np.float32(left.least_shared), LANES)
+    everything, zero = splat(np.float32(left.n_columns), LANES), splat(np.float32(0), LANES)
+    gap_diff = splat(np.float32(left.gap_diff), LANES)
     for at in range(0, TILE * TILE, LANES):
         store(compared, at, splat(np.float32(left.n_whole), LANES))
     _nominal_tile(presence, right.presence, i0, j0, compared)
     for at in range(0, TILE * TILE, LANES):
-        count = load(compared, at, LANES)
-        counted = simd.maximum(count, least)
-        total = add(load(tile, at, LANES), sub(counted, count))
-        store(tile, at, simd.div(mul(total, everything), counted))
+        count, total = load(compared, at, LANES), load(tile, at, LANES)
+        if left.gap_diff:
+            store(tile, at, add(total, mul(sub(everything, count), gap_diff)))
+        else:
+            rescaled = simd.div(mul(total, everything), count)
+            store(tile, at, simd.where(simd.less(zero, count), rescaled, everything))
 
 
 @tile_of.register(DenseRows)
@@ -253,7 +255,7 @@ def _(left: Any, right: Any, i: int, j: int) -> Any:
     if left.n_whole == left.n_columns:
         return distance
     compared = left.n_whole + _pair_differing(left.presence, right.presence, i, j)
-    return rescale_distance(distance, compared, left.n_columns, left.least_shared)
+    return rescale_distance(distance, compared, left.n_columns, left.gap_diff)
 
 
 tile_of.register(SparseRows)(sparse_tile)

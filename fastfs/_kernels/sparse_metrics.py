@@ -88,7 +88,7 @@ def sparse_tile(left: Any, right: Any, i0: int, j0: int, tile: Any, scratch: Any
         for j in range(TILE):
             compared = present - n_missing[j] + both_missing[j]
             tile[i * TILE + j] = rescale_distance(
-                norm + norms[j] + shared[j], compared, left.n_columns, left.least_shared
+                norm + norms[j] + shared[j], compared, left.n_columns, left.gap_diff
             )
 
 
@@ -104,4 +104,4 @@ def sparse_distance(left: Any, right: Any, i: int, j: int) -> Any:
         compared -= a != a or b != b
         s += ours <= theirs
         t += theirs <= ours
-    return rescale_distance(distance, compared, left.n_columns, left.least_shared)
+    return rescale_distance(distance, compared, left.n_columns, left.gap_diff)

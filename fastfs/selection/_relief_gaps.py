@@ -1,6 +1,5 @@
 """Whether rows are nearest just because they have few columns to differ in."""
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,7 +9,9 @@ from fastfs._engines.columns import Profile
 from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
 from fastfs._engines.pair_tiles import Nearest
 
-_TRIAL_TARGETS = 256
+_TRIAL_TARGETS = 128
+_MOST_TRIED = 20  # neighbours of each
+_GAP_MARGIN = 1.5  # at 1, rows with few values still win; far above, gaps alone pick the neighbours
 _SOUND_SHARING = 0.8  # below this, planted columns lose most of their lead over noise
 
 
@@ -26,29 +27,34 @@ def weigh_pairs(diffs: ColumnDiffs, centres: Any, members: Any, weights: Any) ->
     return diffs.weigh(in_pieces(centres, weights, starts, ones, members))
 
 
-def least_shared(
-    profile: Profile,
-    n_rows: int,
-    search: Callable[[np.ndarray], Iterable[tuple[Nearest, ColumnDiffs]]],
-) -> int:
-    """The number of columns over which each distance is to be taken, at the least.
+def choose_gap_diff(
+    profile: Profile, n_rows: int, search: Callable[[np.ndarray, int], Iterable[Any]], k: int
+) -> float:
+    """What a column that a pair lacks is to add to its distance, or 0 to rescale the distance.
 
-    It is 1 if a trial ``search`` finds neighbours that have their targets' columns about as often
-    as any row does. Otherwise it is one more than two rows share on average.
+    It is 0 if a trial finds neighbours that have their targets' columns about as often as any row
+    does. ``search(targets, k)`` yields the neighbours found and the ``ColumnDiffs`` of their rows.
     """
-    n_missing = profile.n_missing[profile.varies]
-    if not np.count_nonzero(n_missing):
-        return 1
-    present = 1 - n_missing / n_rows
+    varies = profile.varies
+    if not np.count_nonzero(profile.n_missing[varies]):
+        return 0.0
     trial = np.random.default_rng(0).choice(n_rows, min(n_rows, _TRIAL_TARGETS), replace=False)
-    shared, asked = np.zeros((2, len(profile.varies)))
-    for found, diffs in search(np.sort(trial)):
-        centres, members = neighbour_pairs(found)
-        targets, each = found.targets, np.full(len(found.targets), float(found.counts[0, 0]))
-        shared += weigh_pairs(diffs, centres, members, np.ones(len(members)))[1]
-        asked += weigh_pairs(diffs, targets, targets, each)[1]
+    parts, every_diffs = zip(*search(np.sort(trial), min(k, _MOST_TRIED, n_rows - 1)), strict=True)
+    centres, members = map(np.concatenate, zip(*map(neighbour_pairs, parts), strict=True))
+    targets, diffs = np.unique(centres), every_diffs[0]
+
+    def totals(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return weigh_pairs(diffs, first, second, np.ones(len(first)))[:, varies]
+
+    present = 1 - profile.n_missing[varies] / n_rows
+    asked = totals(targets, targets)[1] * len(centres) / len(targets)
     # Rows that share nothing are never neighbours, so they are no part of the comparison.
-    expected = asked[profile.varies] * present / (1 - np.prod(1 - present**2))
-    sharing = shared[profile.varies][expected > 0] / expected[expected > 0]
-    sound = sharing.sum() >= _SOUND_SHARING * len(sharing)
-    return 1 if sound else min(math.ceil(round(present @ present, 9)) + 1, len(present))
+    expected = asked * present / (1 - np.prod(1 - present**2))
+    sharing = totals(centres, members)[1][asked > 0] / expected[asked > 0]
+    if sharing.sum() >= _SOUND_SHARING * len(sharing):
+        return 0.0
+    first, second = (targets[side] for side in np.triu_indices(len(targets), 1))
+    total, count = totals(first, second).sum(axis=1)
+    usual = total / count if total else 1.0
+    # Rounded, so that no form of the table tips a near tie another way.
+    return float(f"{(_GAP_MARGIN * usual) ** (1 + diffs.space.squared):.2g}")

@@ -16,7 +16,7 @@ from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
 from fastfs._engines.pair_tiles import Nearest, nearest_by_group
 from fastfs._engines.shortlist import Rows, Shortlister, profile_chunks
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
-from fastfs.selection._relief_gaps import least_shared, neighbour_pairs, weigh_pairs
+from fastfs.selection._relief_gaps import choose_gap_diff, neighbour_pairs, weigh_pairs
 
 _STREAMED_CELLS = 1 << 25  # a larger table is not packed whole for a sample of targets
 
@@ -36,18 +36,16 @@ class NearestRelief(ReliefBase):
         problem, profile = super()._prepare(table, y, targets)
         n, workers = table.shape[0], Workers(self._workers.n_jobs)
 
-        def trial(ids: np.ndarray) -> Iterator[Any]:
-            together, k = np.zeros(n, np.intp), self._n_trial(y)
-            for found in nearest_by_group(problem.space, together, k, workers, ids):
+        def trial(ids: np.ndarray, k: int) -> Iterator[Any]:
+            for found in nearest_by_group(problem.space, np.zeros(n, np.intp), k, workers, ids):
                 yield found, problem.diffs
 
-        if (least := least_shared(profile, n, trial)) > 1:
-            problem = replace(problem, space=replace(problem.space, least_shared=least))
+        if gap_diff := choose_gap_diff(profile, n, trial, self._n_in_all(y)):
+            problem = replace(problem, space=replace(problem.space, gap_diff=gap_diff))
         return problem, profile
 
-    def _n_trial(self, y: Target) -> int:
-        """As many neighbours as a target gets in all, so that no order of y changes the trial."""
-        return min(self.n_neighbors * max(y.n_classes, 1), len(y.values) - 1)
+    def _n_in_all(self, y: Target) -> int:
+        return self.n_neighbors * max(y.n_classes, 1)
 
     def _score_problem(self, problem: Problem, y: Target, workers: Workers) -> np.ndarray:
         groups, sums = _start_sums(y, len(problem.n_scored))
@@ -82,13 +80,15 @@ class NearestRelief(ReliefBase):
         (n, p), workers = table.shape, Workers(self._workers.n_jobs)
         profile = profile_chunks(table, Workers(1) if table.is_lazy else workers)
 
-        def search(groups: Any, k: int, least: int, ids: Any) -> Iterator[Any]:
+        def search(
+            groups: Any, k: int, gap_diff: float, ids: Any, fewest: int = 64
+        ) -> Iterator[Any]:
             """One pass over the table for each batch of targets. Only their neighbours are kept."""
-            batches = spans(len(ids), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), 64))
+            batches = spans(len(ids), max(CHUNK_CELLS // (p * k * (groups.max() + 1)), fewest))
             with progress_bar(self._workers.verbose, len(batches), "passes") as advance:
                 for some in (ids[batch] for batch in batches):
                     own = Rows(some, groups[some], np.asarray(table.values[some]))
-                    shortlister = Shortlister(profile, own, k, self._squared, workers, least)
+                    shortlister = Shortlister(profile, own, k, self._squared, workers, gap_diff)
                     rows = shortlister.around_targets(table.values, groups)
                     space = shortlister.space(rows.values)
                     diffs = ColumnDiffs(space, p, workers)
@@ -97,13 +97,14 @@ class NearestRelief(ReliefBase):
                         yield found, diffs, rows
                     advance()
 
-        def trial(ids: np.ndarray) -> Iterator[Any]:
-            return (step[:2] for step in search(np.zeros(n, np.intp), self._n_trial(y), 1, ids))
+        def trial(ids: np.ndarray, k: int) -> Iterator[Any]:  # in one batch
+            return (step[:2] for step in search(np.zeros(n, np.intp), k, 0.0, ids, len(ids)))
 
-        least, (groups, sums) = least_shared(profile, n, trial), _start_sums(y, p)
+        gap_diff = choose_gap_diff(profile, n, trial, self._n_in_all(y))
+        groups, sums = _start_sums(y, p)
         n_scored = np.zeros(p)
         for found, diffs, rows in search(
-            groups, self.n_neighbors, least, np.arange(n) if targets is None else targets
+            groups, self.n_neighbors, gap_diff, np.arange(n) if targets is None else targets
         ):
             sums.add(found, y.values[rows.ids], diffs)
             own = rows.values[found.targets]

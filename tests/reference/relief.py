@@ -5,7 +5,7 @@ import numpy as np
 TIE = 1e-11
 
 
-def diffs_and_distances(X, nominal, power=1, least=1):
+def diffs_and_distances(X, nominal, power=1):
     """Return diffs[i, j, f], NaN where a value is missing, and the distances."""
     X = np.asarray(X, float)
     span = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
@@ -13,8 +13,8 @@ def diffs_and_distances(X, nominal, power=1, least=1):
     gaps = abs(X[:, None] - X[None])
     diffs = np.where(nominal, np.sign(gaps), gaps / np.where(varies, span, 1)) ** power
     compared = (~np.isnan(diffs[..., varies])).sum(axis=2)
-    short = np.maximum(least - compared, 0)
-    return diffs, (np.nansum(diffs, axis=2) + short) * varies.sum() / (compared + short)
+    distances = np.nansum(diffs, axis=2) * varies.sum() / np.maximum(compared, 1)
+    return diffs, np.where(compared > 0, distances, varies.sum())
 
 
 def nearest(distances, candidates, k):
@@ -27,20 +27,23 @@ def nearest(distances, candidates, k):
 
 
 def distances_for_nearest(X, nominal, k, power=1):
-    """Taken over the usual number of shared columns, if ``k`` neighbours share too few."""
+    """With a fixed diff for each gap, if ``k`` neighbours share too few."""
     diffs, distances = diffs_and_distances(X, nominal, power)
     X, rows = np.asarray(X, float), np.arange(len(X))
-    has = ~np.isnan(X[:, np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)])
+    varies = np.fmax.reduce(X, axis=0) > np.fmin.reduce(X, axis=0)
+    has, k = ~np.isnan(X[:, varies]), min(k, 20)
     if has.all():
         return diffs, distances
-    trial = np.random.default_rng(0).choice(len(X), min(len(X), 256), replace=False)
+    trial = np.random.default_rng(0).choice(len(X), min(len(X), 128), replace=False)
     i, j = np.array([(i, j) for i in trial for j in nearest(distances[i], rows[rows != i], k)]).T
     seen, rate = has[i].any(axis=0), has.mean(axis=0)
     sharing = (has[i] & has[j])[:, seen].sum(axis=0) / has[i][:, seen].sum(axis=0) / rate[seen]
     if sharing.mean() * (1 - np.prod(1 - rate**2)) >= 0.8:
         return diffs, distances
-    least = min(np.ceil(np.sum(rate**2) - 1e-9) + 1, len(rate))
-    return diffs_and_distances(X, nominal, power, least)
+    i, j = (trial[side] for side in np.triu_indices(len(trial), 1))
+    usual = np.nanmean(diffs[i, j][:, varies] ** (1 / power))
+    gap_diff = float(f"{(1.5 * usual) ** power:.2g}")
+    return diffs, np.nan_to_num(diffs[..., varies], nan=gap_diff).sum(axis=2)
 
 
 def mean_or_zero(diffs):

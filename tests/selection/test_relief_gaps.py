@@ -55,3 +55,10 @@ def test_a_few_gaps_leave_the_distance_as_it_is(rng):
     np.testing.assert_array_equal(
         reference.distances_for_nearest(X, False, 20)[1], reference.diffs_and_distances(X, False)[1]
     )
+
+
+def test_nearly_empty_columns_do_not_hide_an_interaction(rng):
+    X = rng.normal(size=(500, 30))
+    y = (X[:, 0] > 0) ^ (X[:, 1] > 0)
+    X[:, 3:][rng.random((500, 27)) < 0.9] = np.nan
+    assert ReliefF(2).fit(X, y).get_support(indices=True).tolist() == [0, 1]
