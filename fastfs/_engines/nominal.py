@@ -9,7 +9,8 @@ from fastfs._core.arrays import compact
 from fastfs._core.target import Target
 
 _FOLDS = 5
-_CHANCE = 1e-4
+_SEED = 0x5EED_F01D  # not one that may have shuffled the user's rows
+_CHANCE = 1e-3
 
 
 def n_quantile_bins(n_rows: int) -> int:
@@ -38,6 +39,11 @@ def too_many_levels(n_levels: Any, n_rows: int) -> Any:
     )
 
 
+def most_countable(classes: np.ndarray) -> float:
+    """The most levels to count against these classes, each of which adds to the chance link."""
+    return max(len(classes) / (10 * min(max(classes.max(), 1), 5)), 12)
+
+
 def honest_codes(
     values: np.ndarray, classes: np.ndarray, most: float = np.inf, together: Any = None
 ) -> np.ndarray:
@@ -54,12 +60,14 @@ def honest_codes(
 def condense(codes: np.ndarray, classes: np.ndarray, together: Any = None) -> np.ndarray:
     """Recode each row by the class that its level favours among the rows of other folds.
 
-    A postcode that tells something keeps most of it in a few levels. A column whose guesses do
+    A postcode that tells something keeps most of it in a few levels. A column that does
     not beat chance becomes constant. Rows with one code in ``together`` share a fold.
     """
     n, n_classes, n_levels = len(codes), classes.max() + 1, codes.max() + 1
     priors = np.bincount(classes) / n
-    folds = (np.random.default_rng(0).permutation(n) if together is None else together) % _FOLDS
+    folds = (np.random.default_rng(_SEED).permutation(n) if together is None else together) % _FOLDS
+    if not _beats_chance(codes, classes, folds):
+        return np.zeros(n, np.intp)
     guesses = np.full(n, n_classes)  # for levels that the other folds lack
     for fold in range(_FOLDS):
         held = folds == fold
@@ -70,10 +78,28 @@ def condense(codes: np.ndarray, classes: np.ndarray, together: Any = None) -> np
         favoured = np.full(n_levels, n_classes)
         favoured[levels[best]] = labels[best]
         guesses[held] = favoured[codes[held]]
-    known = guesses < n_classes
-    # A right guess of a rare class counts for more. Folds share rows, which doubles the variance.
-    chance = priors[guesses[known]]
-    surplus = np.sum(((guesses == classes)[known] - chance) / np.sqrt(chance))
-    if surplus <= special.ndtri(1 - _CHANCE) * np.sqrt(2 * np.sum(1 - chance)):
-        return np.zeros(n, np.intp)
     return compact(guesses)
+
+
+def _beats_chance(codes: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> bool:
+    """Whether rows of one level, in different folds, share a class more often than by chance."""
+    priors, n_classes = np.bincount(classes) / len(classes), classes.max() + 1
+
+    def others_alike(keys: np.ndarray) -> np.ndarray:
+        """For each row, the rows of other folds with its key."""
+        keys = compact(keys)
+        parts = keys * _FOLDS + folds
+        return np.bincount(keys)[keys] - np.bincount(parts)[parts]
+
+    n_others, n_matches = others_alike(codes), others_alike(codes * n_classes + classes)
+    weights, rates = 1 / np.bincount(codes)[codes], priors[classes]
+    # A match in a rare class counts for more. A pair's term has variance classes - 1.
+    surplus = weights @ (n_matches / rates - n_others) / 2
+    variance = weights**2 @ n_others / 2 * (np.count_nonzero(priors) - 1)
+    cubes = weights**3 @ n_others / 2 * (np.sum(1 / priors[priors > 0]) - 3 * n_classes + 2)
+    triangles = weights**3 @ n_others**2 * (n_classes - 1)
+    if surplus <= 0 or not variance:
+        return False
+    # The tail is that of a chi-squared with the same variance and skew.
+    dof = 8 * variance**3 / (max(cubes, 0) + triangles) ** 2
+    return bool(special.chdtrc(dof, dof + surplus * np.sqrt(2 * dof / variance)) < _CHANCE)

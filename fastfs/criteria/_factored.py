@@ -83,6 +83,7 @@ class Factored(Evaluator):
         self, factor: SubsetFactor, items: Groups, combine: Callable[..., np.ndarray]
     ) -> None:
         self.factor, self.items, self.combine = factor, items, combine
+        self.widths = items.sizes
         self.cost = 300.0 * len(factor.mix) if factor.source.whole is not None else 1e5
 
     def _finish(self, terms: Terms) -> np.ndarray:

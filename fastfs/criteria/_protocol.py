@@ -30,10 +30,13 @@ class Evaluator(ABC):
         No item can lower the score, for these data and settings.
     cost : float
         Rough nanoseconds for one subset.
+    widths : ndarray or None
+        The columns of each item, if every one of them raises the score by chance.
     """
 
     monotone = False
     cost = 1e3
+    widths: Any = None
 
     @abstractmethod
     def score_many(self, subsets: Groups) -> np.ndarray:

@@ -1,14 +1,16 @@
 """How many items to keep, when the user does not say."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from fastfs.search._sequential import start
-from fastfs.search._walk import Subset, Walk, beats
+from fastfs.search._walk import Subset, Walk, beats, first_best, joined, without
 
 _FALSE_ENTRY = 0.1  # about the chance that one more noise column gets in
+_UNIT_SAMPLES = 60
 _BOTH_WAYS = 40  # up to this many items, a backward pass can afford to look for interactions
 
 NoiseGains = Callable[[Subset, np.ndarray], np.ndarray]
@@ -30,34 +32,82 @@ def noise_level(gains: np.ndarray, n_candidates: int) -> float:
     )
 
 
+def as_one_column(gains: Any, widths: Any, unit: float) -> Any:
+    """The gain of a single column that is as unlikely by chance as this one of ``widths`` columns.
+
+    Noise gains ``unit`` a column on average, as a chi-squared whose cube root is nearly normal.
+    """
+    roots = np.cbrt(gains / (unit * widths)) - 1 + 2 / (9 * widths)
+    return np.minimum(unit * np.maximum(7 / 9 + np.sqrt(widths) * roots, 0) ** 3, gains)
+
+
+@dataclass
+class _Judge:
+    """Tells whether an item adds more to a subset than noise would."""
+
+    walk: Walk
+    noise_gains: NoiseGains
+    n_samples: int
+    widths: Any  # the indicators of each item, if some have several
+    level: float = 0.0
+    measured_at: float = np.inf
+    unit: float = 0.0
+    unit_at: float = np.inf
+
+    def _fair(self, gains: Any, items: Any) -> Any:
+        return as_one_column(gains, self.widths[items], self.unit) if self.unit > 0 else gains
+
+    def step(self, subset: Subset, score: float, direction: int) -> tuple[Subset, float]:
+        """The search's step, but with no item preferred for its many indicators."""
+        walk = self.walk
+        if self.widths is None:
+            return (walk.grow if direction > 0 else walk.shrink)(subset)
+        if not 0.7 < len(subset) / self.unit_at < 1:
+            copies = np.resize(walk.random.permutation(walk.free), _UNIT_SAMPLES)
+            self.unit = float(np.mean(self.noise_gains(subset, copies) / self.widths[copies]))
+            self.unit_at = max(len(subset), 1)
+        if direction > 0:
+            items = walk.outside(subset)
+            scores = walk.additions(subset, items)
+            best = first_best(self._fair(scores - score, items))
+            return joined(subset, items[best]), scores[best]
+        items = walk.inside(subset)[::-1]
+        scores = walk.removals(subset, items)
+        best = first_best(-self._fair(score - scores, items))
+        return without(subset, items[best]), scores[best]
+
+    def worth_keeping(self, smaller: Subset, larger: Subset, low: float, high: float) -> bool:
+        gain = self._fair(high - low, (set(larger) - set(smaller)).pop())
+        # The level drifts slowly, so the many weak items of a backward pass share one reading.
+        if not beats(high, low) or (
+            gain < self.level / 2 and 0.7 < len(smaller) / self.measured_at < 1
+        ):
+            return False
+        others = self.walk.outside(smaller)
+        copies = np.resize(self.walk.random.permutation(others), self.n_samples)
+        gains = self._fair(self.noise_gains(smaller, copies), copies)
+        self.level, self.measured_at = noise_level(gains, len(self.walk.free)), max(len(smaller), 1)
+        return gain > self.level
+
+
 def choose_size(
     walk: Walk, direction: int, tol: float | None, noise_gains: NoiseGains, n_samples: int
 ) -> int:
     """Walk in the search's direction until a step stops paying, and return the size there."""
-
-    level, measured_at = 0.0, np.inf
-
-    def worth_keeping(smaller: Subset, low: float, high: float) -> bool:
-        nonlocal level, measured_at
-        # The level drifts slowly, so the many weak items of a backward pass share one reading.
-        if not beats(high, low) or (
-            high - low < level / 2 and 0.7 < len(smaller) / measured_at < 1
-        ):
-            return False
-        others = walk.outside(smaller)
-        copies = np.resize(walk.random.permutation(others), n_samples)
-        level = noise_level(noise_gains(smaller, copies), len(walk.free))
-        measured_at = max(len(smaller), 1)
-        return high - low > level
+    widths = walk.evaluator.widths
+    uneven = tol is None and widths is not None and widths.max() > 1
+    judge = _Judge(walk, noise_gains, n_samples, np.maximum(widths, 1) if uneven else None)
 
     def forward() -> int:
-        subset: Any = start(walk, 1)
+        subset = start(walk, 1)
         while len(subset) < walk.n_items:
-            larger, score = walk.grow(subset)
+            before = walk.best[len(subset)][0] if subset else 0.0
+            larger, score = judge.step(subset, before, 1)
             walk.record(larger, score)
-            before = walk.best[len(subset)][0] if subset else -np.inf
             if subset and not (
-                score - before >= tol if tol is not None else worth_keeping(subset, before, score)
+                score - before >= tol
+                if tol is not None
+                else judge.worth_keeping(subset, larger, before, score)
             ):
                 break
             subset = larger
@@ -67,9 +117,13 @@ def choose_size(
         subset = start(walk, -1)
         before = walk.best[len(subset)][0]
         while len(subset) > max(len(walk.forced), 1):
-            smaller, score = walk.shrink(subset)
+            smaller, score = judge.step(subset, before, -1)
             walk.record(smaller, score)
-            if score - before < tol if tol is not None else worth_keeping(smaller, score, before):
+            if (
+                score - before < tol
+                if tol is not None
+                else judge.worth_keeping(smaller, subset, score, before)
+            ):
                 break
             subset, before = smaller, score
         return len(subset)
