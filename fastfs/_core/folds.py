@@ -1,6 +1,5 @@
 """Cross-validation folds, and what ``scoring="auto"`` means."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,14 @@ from sklearn.base import is_classifier
 lazy from sklearn import model_selection
 lazy from sklearn.metrics import get_scorer_names
 
+from fastfs._core.arrays import compact
 from fastfs._core.params import LIST, NONE, Rule, integer, is_integer
 from fastfs._core.target import Target
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 _LOPSIDED = 0.8
-_STRAY = 0.05  # steps against the order for each step with it, in rows that still count as sorted
+_MOST_COPIES = 6
+_STRAY = 0.02  # steps against the order for each step with it, in rows that still count as sorted
 
 
 def _is_scorer(value: Any) -> bool:
@@ -48,7 +49,9 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
                 f"Each class has one row among these {len(y)}, too few to cross-validate."
             )
         if not classes and groups is None and (_rises(y) or _rises(-y)):
-            cv = model_selection.PredefinedSplit(_short_runs(y, len(y) / (4 * cv)) % cv)
+            cv = model_selection.PredefinedSplit(
+                _short_runs(y, min(len(y) / (4 * cv), _MOST_COPIES)) % cv
+            )
     if groups is not None and is_integer(cv):
         cv = (model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold)(cv)
     splitter, rows = model_selection.check_cv(cv, y, classifier=classes), np.arange(len(y))
@@ -77,20 +80,24 @@ def _rises(y: np.ndarray) -> bool:
 
 
 def _short_runs(y: np.ndarray, longest: float) -> np.ndarray:
-    """Number the runs of equal y, cutting long ones. Copies of a row so stay together."""
-    rows = np.arange(len(y))
-    starts = np.maximum.accumulate(rows * np.append(True, y[1:] != y[:-1]))
-    return np.cumsum((rows - starts) % math.ceil(longest) == 0) - 1
+    """Number the rows, but a short run of equal y as one. Copies of a row so stay together."""
+    starts = np.append(True, y[1:] != y[:-1])
+    runs = starts.cumsum() - 1
+    return np.cumsum(starts | (np.bincount(runs)[runs] > longest)) - 1
 
 
 def unsplit_rows(cv: Any, groups: Any, folds: Folds, n_rows: int) -> np.ndarray | None:
-    """A code for each set of rows that no fold parts, if the user has a say in the folds."""
+    """A code for each set of rows that are tested together, if the user has a say in the folds.
+
+    Rows that are never tested go by their group, or alone.
+    """
     if groups is None and (cv is None or is_integer(cv)):
         return None
     marks, random = np.zeros(n_rows, np.int64), np.random.default_rng(0)
     for _, test in folds:
         marks[test] ^= random.integers(1 << 62)
-    return np.unique(marks, return_inverse=True)[1]
+    units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+    return compact(np.where(marks, marks, random.integers(1 << 62, size=n_rows)[units.ravel()]))
 
 
 def choose_scoring(scoring: Any, estimator: Any, target: Target, folds: Folds) -> Any:

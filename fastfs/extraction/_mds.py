@@ -22,6 +22,7 @@ from fastfs.extraction._classical_mds import ClassicalMDS
 from fastfs.extraction._embedding import Embedding, blend_near
 
 _ROUNDING = 1e-12
+_COLLAPSED = 5e-3
 
 
 class _Stress:
@@ -47,13 +48,11 @@ class _Stress:
             self.masses = np.bincount(self.ranks, self.pair_weights) + 1e-300
             self.quartile = np.searchsorted(self.masses.cumsum(), self.masses.sum() / 4)
 
-    def collapses(self, stress: float) -> bool:
-        """Whether the last step all but fits the order by shrinking clusters towards points."""
-        return (
-            self.by_rank
-            and stress < 1e-3 * self.total
-            and self.disparities[self.quartile] < 0.1 * self.levels[self.quartile]
-        )
+    def closeness(self) -> float:
+        """The last step's lower quartile of the disparities, over their root mean square."""
+        if not self.by_rank or not self.total:
+            return 1.0
+        return float(self.disparities[self.quartile] / np.sqrt(self.total / self.masses.sum()))
 
     def step(self, Z: np.ndarray) -> tuple[float, np.ndarray]:
         """The stress at Z, and the Guttman transform, whose stress is no higher."""
@@ -163,7 +162,6 @@ class MDS(Embedding):
         if missing.any():
             D, weights = np.where(missing, 0, D), ~missing * (1.0 if weights is None else weights)
         if self.stress == "sammon":
-            D = np.where(_ROUNDING * D.max() < D, D, 0)  # copies but for rounding would weigh most
             weights = np.divide(
                 1.0 if weights is None else weights, D, out=np.zeros(D.shape), where=D > 0
             )
@@ -172,9 +170,10 @@ class MDS(Embedding):
     def _embed(self, points: Points, weights: Any = None) -> np.ndarray:
         n, workers = len(points), self._workers
         start = points.X if isinstance(points, Coordinates) else points.D
-        D, weights = self._weigh(
-            points.distances(points.as_queries(slice(None)), self._workers), weights
-        )
+        D = points.distances(points.as_queries(slice(None)), self._workers)
+        if self.stress == "sammon":  # copies but for rounding would outweigh all other pairs
+            D = np.where(_ROUNDING * np.nanmax(D) > D, 0, D)
+        D, weights = self._weigh(D, weights)
         np.fill_diagonal(D, 0)
         if weights is not None and D.any():
             np.fill_diagonal(weights, 0)
@@ -218,7 +217,7 @@ class MDS(Embedding):
 
     def _descend(self, problem: _Stress, Z: np.ndarray) -> tuple[np.ndarray, float]:
         stress, moved = problem.step(Z)
-        previous, streak = moved, 0
+        previous, streak, collapsed = moved, 0, min(problem.closeness() / 10, _COLLAPSED)
         with progress_bar(self.verbose, None, "steps") as advance:
             for self.n_iter_ in range(1, self.max_iter + 1):  # noqa: B020
                 trial = moved + streak / (streak + 3) * (moved - previous)
@@ -227,7 +226,7 @@ class MDS(Embedding):
                 small = stress - new <= self.tol * stress + 1e-24 * problem.total
                 if new <= stress:
                     Z, stress, previous, moved = trial, new, moved, onward
-                    if problem.collapses(stress):
+                    if problem.closeness() < collapsed:
                         message = (
                             "Nonmetric MDS stopped, as it was shrinking groups of rows to points. "
                             "Far outliers or clusters cause this. Fit each group alone."

@@ -1,7 +1,5 @@
 """Axes, and users' text on them."""
 
-from itertools import takewhile
-from operator import eq
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -19,24 +17,20 @@ def axes(ax: Any, **labels: Any) -> Any:
     return ax
 
 
-def text(name: Any) -> str:
+def text(name: Any, longest: int = _LONGEST) -> str:
     """A name on one line, shortened in the middle, with $ as a sign and not a formula."""
     name = " ".join(str(name).split())
-    if len(name) > _LONGEST:
-        name = f"{name[: _LONGEST // 2]}…{name[1 - _LONGEST // 2 :]}"
+    if len(name) > longest:
+        name = f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
     return name.replace("$", r"\$")
 
 
 def distinct_texts(names: Any) -> list[str]:
-    """Names that would be shortened alike keep the part from where they first differ."""
-    whole = [str(name) for name in names]
-    short = [text(name) for name in whole]
-    labels = []
-    for name, label in zip(whole, short, strict=True):
-        alike = {other for other, theirs in zip(whole, short, strict=True) if theirs == label}
-        same = sum(takewhile(bool, map(eq, min(alike), max(alike), strict=False)))
-        cut = max(same - 6, 0) if len(alike) > 1 else 0
-        labels.append(text(f"…{name[cut:]}") if cut else label)
+    """The names, shortened less if that is what tells them apart."""
+    for longest in range(_LONGEST, 3 * _LONGEST, 8):
+        labels = [text(name, longest) for name in names]
+        if len(set(labels)) == len(set(names)):
+            break
     return labels
 
 

@@ -20,7 +20,7 @@ def _linear_width(x: np.ndarray) -> float:
     if x.min() < 0 or x.max() == 0:
         return 0.0
     least, low, middle, high = np.quantile(x[x > 0], [0.01, 0.05, 0.5, 0.95])
-    return least if high - middle > _SKEW * (middle - low) > 0 else 0.0
+    return least if high - middle > _SKEW * (middle - low) > 0 and high > 10 * least else 0.0
 
 
 def _without_outliers(own: np.ndarray) -> np.ndarray:

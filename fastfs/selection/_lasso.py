@@ -9,7 +9,7 @@ from fastfs._core.arrays import stable_order
 from fastfs._core.notices import warn
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
-from fastfs._core.target import read_target
+from fastfs._core.target import Target, read_target
 from fastfs._engines.descent import Penalty, Solution
 from fastfs._engines.design import with_indicators
 from fastfs._engines.path import Path
@@ -18,6 +18,7 @@ from fastfs.linear_model._validation import choose_alpha, cross_validate
 from fastfs.selection._base import ScoringSelector
 
 _ROUNDING = 1e-9  # of the largest weight
+_HEAVY_KURTOSIS = 5
 _CLEAR = 2  # standard errors
 _EIGHTHS = np.arange(7, -1, -1) / 8
 _LOWEST = {"regression": 1e-6, "classification": 1e-4}  # of alpha_max, when looking for a count
@@ -102,7 +103,7 @@ class LassoSelector(ScoringSelector):
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
         splits = folds.make_folds(self.cv, target, groups) if count is None else []
-        together = folds.unsplit_rows(self.cv, groups, splits, table.shape[0]) if splits else None
+        together = folds.unsplit_rows(self.cv, groups, splits, table.shape[0])
         values, columns = with_indicators(
             table, target, every_level=True, lone_flags=True, together=together
         )
@@ -133,7 +134,7 @@ class LassoSelector(ScoringSelector):
 
         if count is None:
             self.alphas_, self.loss_path_ = cross_validate(problem, path, 50, None, splits)
-            solution = path.solve_at(self.alphas_[_choose(self.loss_path_, self.rule)])
+            solution = path.solve_at(self.alphas_[_choose(self.loss_path_, self.rule, target)])
         else:
             with progress_bar(self.verbose, None, "alphas") as advance:
                 solution = _reach(path, count, lowest, n_columns, advance)
@@ -155,13 +156,16 @@ class LassoSelector(ScoringSelector):
         return self
 
 
-def _choose(errors: np.ndarray, rule: str) -> int:
+def _choose(errors: np.ndarray, rule: str, target: Target) -> int:
     """The rule's alpha, or a smaller one if that gives up over half of a clear gain.
 
     A few huge values of y make the folds' errors differ whatever alpha is. One standard error then
     spans the whole path, though each fold alone shows the gain.
     """
     chosen, means = choose_alpha(errors, rule), errors.mean(axis=1)
+    squares = (target.values - target.values.mean()) ** 2
+    if target.n_classes or np.mean((squares / squares.mean()) ** 2) < _HEAVY_KURTOSIS:
+        return chosen
     best, n_folds = errors[means.argmin()], errors.shape[1]
     gains = (errors[0] - best) / (errors[0] + best + 1e-300)
     if gains.mean() * np.sqrt(n_folds - 1) <= _CLEAR * gains.std():

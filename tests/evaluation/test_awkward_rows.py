@@ -94,3 +94,15 @@ def test_a_column_that_names_the_groups_tells_nothing_across_them(rng):
     X["real"] = y + 0.7 * rng.normal(size=1000)
     assert LassoSelector().fit(X, y, patients).get_feature_names_out().tolist() == ["real"]
     assert LasVegasWrapper(random_state=0).fit(X, y, patients).score_ < 0.8
+
+
+def test_a_rare_value_of_sorted_rows_reaches_every_fold():
+    y = np.repeat([0.0, 1.5], [960, 40])
+    assert [np.count_nonzero(y[test]) for _, test in make_folds(5, Target(y))] == [8] * 5
+
+
+def test_one_small_test_set_leaves_a_column_of_many_levels_its_worth(rng):
+    codes = rng.integers(0, 100, 1000)
+    X = pd.DataFrame({"postcode": pd.Categorical(codes), "a": rng.normal(size=1000)})
+    y, split = codes % 2 ^ (rng.random(1000) < 0.03), [(np.arange(950), np.arange(950, 1000))]
+    assert dimension_curve(MRMR(), X, y, [2], cv=split, nested=False).mean_scores[0] > 0.85

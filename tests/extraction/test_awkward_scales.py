@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 from sklearn.datasets import load_iris, load_wine
 
 from fastfs import MDS, PCA, KernelPCA
@@ -36,5 +36,13 @@ def test_nonmetric_scaling_stops_before_an_outlier_shrinks_the_rest_to_a_point()
     X[0, 0] = 51
     with pytest.warns(UserWarning, match="shrinking"):
         distances = pdist(MDS(stress="nonmetric").fit_transform(X)[1:])
-    assert distances.mean() > 0.1
+    assert distances.mean() > 1e-3 * pdist(X).max()
     assert stats.spearmanr(distances, pdist(X[1:]))[0] > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:Nonmetric MDS stopped")
+def test_nonmetric_scaling_recovers_far_clusters_from_their_order(rng):
+    distances = pdist(rng.normal(size=(90, 2)) + np.tile([[0, 0], [30, 0], [10, 25]], (30, 1)))
+    model = MDS(stress="nonmetric", metric="precomputed").fit(squareform(np.log1p(distances)))
+    within = distances < 10
+    assert stats.spearmanr(pdist(model.embedding_)[within], distances[within])[0] > 0.99
