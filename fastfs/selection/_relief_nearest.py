@@ -13,6 +13,7 @@ from fastfs._core.target import Target
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Profile
 from fastfs._engines.neighbour_diffs import ColumnDiffs, in_pieces
+from fastfs._engines.pair_space import DenseSpace
 from fastfs._engines.pair_tiles import Nearest, nearest_by_group
 from fastfs._engines.shortlist import Rows, Shortlister, profile_chunks
 from fastfs.selection._relief_base import Problem, ReliefBase, blank_columns
@@ -40,7 +41,8 @@ class NearestRelief(ReliefBase):
             for found in nearest_by_group(problem.space, np.zeros(n, np.intp), k, workers, ids):
                 yield found, problem.diffs
 
-        if gap_diff := choose_gap_diff(profile, n, trial, self._n_in_all(y)):
+        gaps = problem.space.gaps if isinstance(problem.space, DenseSpace) else None
+        if gap_diff := choose_gap_diff(profile, n, trial, self._n_in_all(y), gaps):
             problem = replace(problem, space=replace(problem.space, gap_diff=gap_diff))
         return problem, profile
 
