@@ -37,8 +37,7 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
     are sorted by a quantity y are dealt to the folds in turn.
     """
     y, classes = target.values, target.n_classes > 0
-    if groups is not None and len(groups) != len(y):
-        raise ValueError(f"groups has {len(groups)} entries, but X has {len(y)} rows.")
+    _check_groups(groups, len(y))
     if cv is None or is_integer(cv):
         # Fewer folds beat folds in which the score means nothing.
         sizes = np.bincount(y) if classes else np.array([len(y) // 2])
@@ -59,6 +58,11 @@ def make_folds(cv: Any, target: Target, groups: Any = None) -> Folds:
     if not folds:
         raise ValueError("cv gave no folds. A generator can be used only once; pass a list.")
     return folds
+
+
+def _check_groups(groups: Any, n_rows: int) -> None:
+    if groups is not None and len(groups) != n_rows:
+        raise ValueError(f"groups has {len(groups)} entries, but X has {n_rows} rows.")
 
 
 def _rises(y: np.ndarray) -> bool:
@@ -96,7 +100,10 @@ def unsplit_rows(cv: Any, groups: Any, folds: Folds, n_rows: int) -> np.ndarray 
     marks, random = np.zeros(n_rows, np.int64), np.random.default_rng(0)
     for _, test in folds:
         marks[test] ^= random.integers(1 << 62)
-    units = np.arange(n_rows) if groups is None else np.unique(groups, return_inverse=True)[1]
+    _check_groups(groups, n_rows)
+    units = np.arange(n_rows)
+    if groups is not None and not marks.all():  # as text, which sorts whatever it holds
+        units = np.unique([*map(str, np.asarray(groups).flat)], return_inverse=True)[1]
     return compact(np.where(marks, marks, random.integers(1 << 62, size=n_rows)[units.ravel()]))
 
 

@@ -12,7 +12,7 @@ from fastfs._core.arrays import compact
 from fastfs._core.table import take_columns
 from fastfs._core.threads import Workers, spans
 from fastfs._engines.columns import Profile
-from fastfs._engines.nominal import condense, honest_codes, most_countable, too_many_levels
+from fastfs._engines.nominal import condense, honest_codes, too_many_levels
 from fastfs._kernels import binning, counting
 
 _BLOCK_CELLS = 1 << 18
@@ -149,7 +149,6 @@ def to_levels(
     if profile.is_sparse:
         return _sparse_levels(X, rules, classes, workers)
     (n, p), sizes, table = X.shape, np.bincount(classes), n_log_n(X.shape[0])
-    most = min(most, most_countable(classes))
 
     def cut(columns: np.ndarray) -> np.ndarray:
         cells = np.ascontiguousarray(take_columns(X, columns).T, dtype=np.float64)
@@ -220,8 +219,7 @@ def _sparse_levels(
     workers.run(
         cut, spans(p, min(_BLOCK_CELLS * p // (X.nnz + 1), 1 << 16)), 60 * X.nnz, label="columns"
     )
-    many = (n_levels > most_countable(classes)) | too_many_levels(n_levels, n)
-    crowded = np.flatnonzero((rules == binning.DISTINCT) & many)
+    crowded = np.flatnonzero((rules == binning.DISTINCT) & too_many_levels(n_levels, n))
     if len(crowded):
         codes = np.column_stack(
             [condense(compact(X[:, [j]].toarray()[:, 0]), classes) for j in crowded]

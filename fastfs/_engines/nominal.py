@@ -39,11 +39,6 @@ def too_many_levels(n_levels: Any, n_rows: int) -> Any:
     )
 
 
-def most_countable(classes: np.ndarray) -> float:
-    """The most levels to count against these classes, each of which adds to the chance link."""
-    return max(len(classes) / (10 * min(max(classes.max(), 1), 5)), 12)
-
-
 def honest_codes(
     values: np.ndarray, classes: np.ndarray, most: float = np.inf, together: Any = None
 ) -> np.ndarray:
@@ -83,7 +78,6 @@ def condense(codes: np.ndarray, classes: np.ndarray, together: Any = None) -> np
 
 def _beats_chance(codes: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> bool:
     """Whether rows of one level, in different folds, share a class more often than by chance."""
-    priors, n_classes = np.bincount(classes) / len(classes), classes.max() + 1
 
     def others_alike(keys: np.ndarray) -> np.ndarray:
         """For each row, the rows of other folds with its key."""
@@ -91,12 +85,17 @@ def _beats_chance(codes: np.ndarray, classes: np.ndarray, folds: np.ndarray) -> 
         parts = keys * _FOLDS + folds
         return np.bincount(keys)[keys] - np.bincount(parts)[parts]
 
+    matchable = others_alike(classes) > 0  # a class within one fold would only add to the doubt
+    if not matchable.any():
+        return False
+    codes, classes, folds = codes[matchable], compact(classes[matchable]), folds[matchable]
+    priors, n_classes = np.bincount(classes) / len(classes), classes.max() + 1
     n_others, n_matches = others_alike(codes), others_alike(codes * n_classes + classes)
     weights, rates = 1 / np.bincount(codes)[codes], priors[classes]
     # A match in a rare class counts for more. A pair's term has variance classes - 1.
     surplus = weights @ (n_matches / rates - n_others) / 2
-    variance = weights**2 @ n_others / 2 * (np.count_nonzero(priors) - 1)
-    cubes = weights**3 @ n_others / 2 * (np.sum(1 / priors[priors > 0]) - 3 * n_classes + 2)
+    variance = weights**2 @ n_others / 2 * (n_classes - 1)
+    cubes = weights**3 @ n_others / 2 * (np.sum(1 / priors) - 3 * n_classes + 2)
     triangles = weights**3 @ n_others**2 * (n_classes - 1)
     if surplus <= 0 or not variance:
         return False

@@ -20,7 +20,7 @@ from fastfs._engines.columns import (
 )
 from fastfs._engines.compressed_rows import in_format
 from fastfs._engines.design import dense_column, with_indicators
-from fastfs._engines.nominal import as_classes, honest_codes, most_countable
+from fastfs._engines.nominal import as_classes, honest_codes
 from fastfs._engines.subset_factor import Groups
 
 _MANY_COLUMNS = 100  # from here, coding them together repays a kernel
@@ -71,7 +71,7 @@ class Dataset:
         return in_format(X, "csc", self.workers) if self.table.is_sparse else X
 
     def codes(self, j: Any) -> np.ndarray:
-        return honest_codes(self.column(j), self.classes, most_countable(self.classes))
+        return honest_codes(self.column(j), self.classes)
 
     def many_codes(self, columns: np.ndarray) -> np.ndarray:
         """A row of codes for each of these nominal columns. Some codes may go unused."""

@@ -80,10 +80,14 @@ class Factored(Evaluator):
     monotone = True
 
     def __init__(
-        self, factor: SubsetFactor, items: Groups, combine: Callable[..., np.ndarray]
+        self,
+        factor: SubsetFactor,
+        items: Groups,
+        combine: Callable[..., np.ndarray],
+        n_outputs: int = 1,
     ) -> None:
         self.factor, self.items, self.combine = factor, items, combine
-        self.widths = items.sizes
+        self.widths, self.n_outputs = items.sizes, n_outputs
         self.cost = 300.0 * len(factor.mix) if factor.source.whole is not None else 1e5
 
     def _finish(self, terms: Terms) -> np.ndarray:

@@ -32,11 +32,14 @@ class Evaluator(ABC):
         Rough nanoseconds for one subset.
     widths : ndarray or None
         The columns of each item, if every one of them raises the score by chance.
+    n_outputs : int
+        The degrees of freedom of one such column's gain.
     """
 
     monotone = False
     cost = 1e3
     widths: Any = None
+    n_outputs = 1
 
     @abstractmethod
     def score_many(self, subsets: Groups) -> np.ndarray:

@@ -108,7 +108,7 @@ class Fisher(Criterion):
         factor = SubsetFactor(
             scaled.source, np.array([[1 / data.table.shape[0]]]), between[None], ridge
         )
-        return Factored(factor, items, lambda log_dets, norms, ranks: norms[:, 0])
+        return Factored(factor, items, lambda log_dets, norms, ranks: norms[:, 0], between.shape[1])
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,10 @@ class LogDet(Criterion):
         mix, no_sides = np.full((2, 1), 1 / data.table.shape[0]), np.zeros((2, len(between), 1))
         factor = SubsetFactor(scaled.source, mix, no_sides, ridge, first_gains=between)
         return Factored(
-            factor, items, lambda log_dets, norms, ranks: log_dets[:, 0] - log_dets[:, 1]
+            factor,
+            items,
+            lambda log_dets, norms, ranks: log_dets[:, 0] - log_dets[:, 1],
+            between.shape[1],
         )
 
 

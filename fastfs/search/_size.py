@@ -32,13 +32,14 @@ def noise_level(gains: np.ndarray, n_candidates: int) -> float:
     )
 
 
-def as_one_column(gains: Any, widths: Any, unit: float) -> Any:
+def as_one_column(gains: Any, widths: Any, unit: float, n_outputs: int) -> Any:
     """The gain of a single column that is as unlikely by chance as this one of ``widths`` columns.
 
     Noise gains ``unit`` a column on average, as a chi-squared whose cube root is nearly normal.
     """
-    roots = np.cbrt(gains / (unit * widths)) - 1 + 2 / (9 * widths)
-    return np.minimum(unit * np.maximum(7 / 9 + np.sqrt(widths) * roots, 0) ** 3, gains)
+    shift = 2 / (9 * n_outputs)
+    roots = np.cbrt(gains / (unit * widths)) - 1 + shift / widths
+    return np.minimum(unit * np.maximum(1 - shift + np.sqrt(widths) * roots, 0) ** 3, gains)
 
 
 @dataclass
@@ -55,7 +56,9 @@ class _Judge:
     unit_at: float = np.inf
 
     def _fair(self, gains: Any, items: Any) -> Any:
-        return as_one_column(gains, self.widths[items], self.unit) if self.unit > 0 else gains
+        if not self.unit > 0:
+            return gains
+        return as_one_column(gains, self.widths[items], self.unit, self.walk.evaluator.n_outputs)
 
     def step(self, subset: Subset, score: float, direction: int) -> tuple[Subset, float]:
         """The search's step, but with no item preferred for its many indicators."""
@@ -90,15 +93,15 @@ class _Judge:
         return gain > self.level
 
 
-def choose_size(
+def worthwhile_subset(
     walk: Walk, direction: int, tol: float | None, noise_gains: NoiseGains, n_samples: int
-) -> int:
-    """Walk in the search's direction until a step stops paying, and return the size there."""
+) -> Subset:
+    """Walk in the search's direction until a step stops paying, and return the subset there."""
     widths = walk.evaluator.widths
     uneven = tol is None and widths is not None and widths.max() > 1
     judge = _Judge(walk, noise_gains, n_samples, np.maximum(widths, 1) if uneven else None)
 
-    def forward() -> int:
+    def forward() -> Subset:
         subset = start(walk, 1)
         while len(subset) < walk.n_items:
             before = walk.best[len(subset)][0] if subset else 0.0
@@ -111,9 +114,9 @@ def choose_size(
             ):
                 break
             subset = larger
-        return len(subset)
+        return subset
 
-    def backward() -> int:
+    def backward() -> Subset:
         subset = start(walk, -1)
         before = walk.best[len(subset)][0]
         while len(subset) > max(len(walk.forced), 1):
@@ -126,13 +129,13 @@ def choose_size(
             ):
                 break
             subset, before = smaller, score
-        return len(subset)
+        return subset
 
     if direction < 0:
         return backward()
-    size = forward()
+    subset = forward()
     return (
-        max(size, backward())
+        max(subset, backward(), key=len)
         if not direction and tol is None and len(walk.free) <= _BOTH_WAYS
-        else size
+        else subset
     )

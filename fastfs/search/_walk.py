@@ -57,6 +57,7 @@ class Walk:
     deadline: float = np.inf
     advance: Callable[[int], Any] = lambda count: None
     n_evaluations: int = 0
+    n_barred: int = 0
     proven: bool = False
     best: dict[int, tuple[float, Subset]] = field(default_factory=dict)
     merit: dict[str, Any] = field(default_factory=dict)  # the latest candidates and their worth
@@ -74,9 +75,15 @@ class Walk:
         return joined([*self.forced, *self.free.tolist()])
 
     def outside(self, subset: Subset) -> np.ndarray:
-        taken = np.zeros(self.n_items, dtype=bool)
-        taken.put(subset + self.forced, True)
-        return (~taken).nonzero()[0]
+        taken = np.zeros(self.n_items + self.n_barred, dtype=bool)
+        taken.put(subset, True)
+        return self.free[~taken[self.free]]
+
+    def bar(self, items: np.ndarray) -> None:
+        """Go on without these free items, and forget the subsets that hold them."""
+        self.free, self.n_barred = np.setdiff1d(self.free, items), self.n_barred + len(items)
+        self.best = {n: best for n, best in self.best.items() if not np.isin(best[1], items).any()}
+        vars(self).pop("everything", None)
 
     def inside(self, subset: Subset) -> np.ndarray:
         return np.array([item for item in subset if item not in self.forced], np.intp)

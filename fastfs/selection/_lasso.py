@@ -7,6 +7,7 @@ import numpy as np
 from fastfs._core import folds
 from fastfs._core.arrays import stable_order
 from fastfs._core.notices import warn
+from fastfs._core.params import is_integer
 from fastfs._core.progress import progress_bar
 from fastfs._core.table import read_table
 from fastfs._core.target import Target, read_target
@@ -102,7 +103,8 @@ class LassoSelector(ScoringSelector):
         p, target = table.shape[1], read_target(y, table.shape[0], self.task)
         count = None if self.n_features_to_select is None else self._count_wanted(p)
         table.require_finite()
-        splits = folds.make_folds(self.cv, target, groups) if count is None else []
+        has_folds = count is None or (table.nominal.any() and not is_integer(self.cv or 5))
+        splits = folds.make_folds(self.cv, target, groups) if has_folds else []
         together = folds.unsplit_rows(self.cv, groups, splits, table.shape[0])
         values, columns = with_indicators(
             table, target, every_level=True, lone_flags=True, together=together

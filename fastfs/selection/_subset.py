@@ -9,7 +9,7 @@ from fastfs._core.params import COUNT_OR_FRACTION, NONE, NUMBER, instance_of, on
 from fastfs.criteria._dataset import Dataset
 from fastfs.criteria._protocol import Criterion
 from fastfs.criteria._separability import CRITERION, as_criterion
-from fastfs.search._size import choose_size
+from fastfs.search._size import worthwhile_subset
 from fastfs.search._walk import Search, Subset, Walk
 from fastfs.selection._search_base import SIZE_RANGE, SearchSelector
 
@@ -26,6 +26,7 @@ _BY_NAME: dict[str, Any] = {
     "annealing": searches.Annealing,
     "genetic": searches.Genetic,
 }
+_GREEDY = (searches.Forward, searches.Backward)
 _NOISE_CELLS = 1 << 23
 
 
@@ -139,7 +140,7 @@ class SubsetSelector(SearchSelector):
             if walk.smallest == walk.n_items or walk.largest == len(walk.forced):
                 walk.score(walk.forced if walk.largest == len(walk.forced) else walk.everything)
                 walk.proven = True
-            elif not walk.best or type(search) not in (searches.Forward, searches.Backward):
+            elif not walk.best or type(search) not in _GREEDY:
                 search.run(walk)  # choosing the size has already run those two
 
         self._run(problem, walk, run)
@@ -159,6 +160,10 @@ class SubsetSelector(SearchSelector):
         least, most = (300, 1000) if walk.evaluator.cost <= 1e5 else (30, 200)
         wanted = np.clip(len(walk.free) * most // 200, least, most)
         n_samples = int(max(min(wanted, _NOISE_CELLS // data.table.shape[0]), 30))
-        walk.smallest = walk.largest = choose_size(
-            walk, search.direction, self.tol, noise_gains, n_samples
-        )
+        kept = worthwhile_subset(walk, search.direction, self.tol, noise_gains, n_samples)
+        walk.smallest = walk.largest = len(kept)
+        if self.tol is None and walk.evaluator.widths is not None and type(search) not in _GREEDY:
+            rest = walk.outside(
+                kept
+            )  # a search by the plain score would take these for their width
+            walk.bar(rest[walk.evaluator.widths[rest] > 1])
