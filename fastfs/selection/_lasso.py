@@ -165,7 +165,7 @@ def _choose(errors: np.ndarray, rule: str, target: Target) -> int:
     spans the whole path, though each fold alone shows the gain.
     """
     chosen, means = choose_alpha(errors, rule), errors.mean(axis=1)
-    squares = (target.values - target.values.mean()) ** 2
+    squares = ((target.values - target.values.mean()) / np.ptp(target.values)) ** 2
     if target.n_classes or np.mean((squares / squares.mean()) ** 2) < _HEAVY_KURTOSIS:
         return chosen
     best, n_folds = errors[means.argmin()], errors.shape[1]
