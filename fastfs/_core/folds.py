@@ -104,7 +104,7 @@ def unsplit_rows(cv: Any, groups: Any, folds: Folds, n_rows: int) -> np.ndarray 
     units = np.arange(n_rows)
     if groups is not None and not marks.all():  # as text, which sorts whatever it holds
         units = np.unique([*map(str, np.asarray(groups).flat)], return_inverse=True)[1]
-    return compact(np.where(marks, marks, random.integers(1 << 62, size=n_rows)[units.ravel()]))
+    return compact(np.where(marks, marks, random.integers(1 << 62, size=n_rows)[units]))
 
 
 def choose_scoring(scoring: Any, estimator: Any, target: Target, folds: Folds) -> Any:

@@ -207,12 +207,8 @@ class PrincipalCurve(Extractor):
         With ``carry`` each goes on from the last, so that a straight start bends before it wiggles.
         Otherwise each starts afresh, as a stiff curve would spoil an order that is right already.
         """
-        most = (
-            max(len(masses) / 6, 4 if len(masses) < 18 else 6)
-            if self.df == "auto"
-            else float(self.df)
-        )
-        ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [most]
+        most = max(len(masses) / 6, 4 if len(masses) < 18 else 6)
+        ladder = [df for df in _LADDER if df <= most] if self.df == "auto" else [float(self.df)]
         fits, length = [], 1.0
         for df in ladder:
             fit, moved = self._alternate(

@@ -158,6 +158,11 @@ class LassoSelector(ScoringSelector):
         return self
 
 
+def _kurtosis(y: np.ndarray) -> float:
+    squares = ((y - y.mean()) / np.ptp(y)) ** 2
+    return float(np.mean((squares / squares.mean()) ** 2))
+
+
 def _choose(errors: np.ndarray, rule: str, target: Target) -> int:
     """The rule's alpha, or a smaller one if that gives up over half of a clear gain.
 
@@ -165,8 +170,7 @@ def _choose(errors: np.ndarray, rule: str, target: Target) -> int:
     spans the whole path, though each fold alone shows the gain.
     """
     chosen, means = choose_alpha(errors, rule), errors.mean(axis=1)
-    squares = ((target.values - target.values.mean()) / np.ptp(target.values)) ** 2
-    if target.n_classes or np.mean((squares / squares.mean()) ** 2) < _HEAVY_KURTOSIS:
+    if target.n_classes or _kurtosis(target.values) < _HEAVY_KURTOSIS:
         return chosen
     best, n_folds = errors[means.argmin()], errors.shape[1]
     gains = (errors[0] - best) / (errors[0] + best + 1e-300)

@@ -198,10 +198,8 @@ class SearchSelector(Selector):
             size: {"subset": columns(subset), "score": score}
             for size, (score, subset) in sorted(walk.best.items())
         }
-        self.n_evaluations_, self.is_optimal_ = (
-            walk.n_evaluations,
-            walk.proven and not walk.n_barred,
-        )
+        self.n_evaluations_ = walk.n_evaluations
+        self.is_optimal_ = walk.proven and not walk.n_barred
         self.task_, self.discrete_features_ = data.target.task, table.nominal
         self._keep(table, self.subset_)
 

@@ -163,7 +163,6 @@ class SubsetSelector(SearchSelector):
         kept = worthwhile_subset(walk, search.direction, self.tol, noise_gains, n_samples)
         walk.smallest = walk.largest = len(kept)
         if self.tol is None and walk.evaluator.widths is not None and type(search) not in _GREEDY:
-            rest = walk.outside(
-                kept
-            )  # a search by the plain score would take these for their width
+            # A search by the plain score would take these for their width.
+            rest = walk.outside(kept)
             walk.bar(rest[walk.evaluator.widths[rest] > 1])

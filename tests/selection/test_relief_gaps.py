@@ -55,6 +55,9 @@ def test_a_few_gaps_leave_the_distance_as_it_is(rng):
     np.testing.assert_array_equal(
         reference.distances_for_nearest(X, False, 20)[1], reference.diffs_and_distances(X, False)[1]
     )
+    y = rng.integers(0, 2, 200)
+    expected = reference.relieff(X, y, False)
+    np.testing.assert_allclose(ReliefF().fit(X, y).feature_importances_, expected, atol=1e-6)
 
 
 def test_nearly_empty_columns_do_not_hide_an_interaction(rng):
